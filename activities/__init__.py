@@ -1,0 +1,1 @@
+"""The channel calls and ledger steps that workflows run."""

@@ -1,0 +1,1 @@
+"""Read the channels' daily bills."""

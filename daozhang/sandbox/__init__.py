@@ -1,0 +1,1 @@
+"""WeChat Pay and Alipay on the wire, with their own books."""

@@ -1,0 +1,1 @@
+"""What daozhang does, whatever the interface."""

@@ -1,0 +1,1 @@
+"""The processes that run workflows and background loops."""

@@ -1,0 +1,1 @@
+"""One Temporal workflow per payment, refund and transfer."""
