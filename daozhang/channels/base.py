@@ -1,0 +1,155 @@
+"""What the rest of daozhang needs from a channel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal, Protocol
+
+from daozhang.model.outcomes import (
+    Answer,
+    CreateOutcome,
+    NoAnswer,
+    Nudge,
+    PayoutOutcome,
+    PayoutReport,
+    Trade,
+    TradeOutcome,
+)
+from daozhang.model.requests import RefundRedirection, TransferRequest, WayToPay
+from daozhang.model.states import ChannelName
+
+Frozen = dict[str, Any]
+"""A request as plain JSON that only its channel understands. It is stored before the first send,
+and every later call about that number is made from it, so that none depends on settings that may
+have changed since: it pins the parameters, the app and the sub-merchant."""
+
+BillKind = Literal["trade", "funds"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A channel's own limits. Durations are seconds."""
+
+    min_expiry: float
+    refund_spacing: float
+    cancel_window: float
+    transfer_resend_window: float | None
+    transfer_query_window: float | None
+    cancels_transfers: bool
+    new_number_after_unknown_qr: bool
+    closed_after_paid_means_refunded: bool
+
+
+@dataclass(frozen=True)
+class PaymentOrder:
+    number: str
+    amount_fen: int
+    subject: str
+    expires_at: float
+    way: WayToPay
+
+
+@dataclass(frozen=True)
+class RefundOrder:
+    number: str
+    amount_fen: int
+    paid_fen: int
+    reason: str | None
+    trade: Frozen
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    status: int
+    content_type: str
+    body: bytes
+
+
+class BadNotification(Exception):
+    """A callback that does not verify, cannot be read, or is for another app or merchant."""
+
+
+@dataclass(frozen=True)
+class BillFiles:
+    """Bills as the channel served them. With no file, the channel says that nothing happened."""
+
+    files: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
+class BillNotReady:
+    code: str
+    may_be_empty: bool  # Alipay has one code for "not made yet" and for "no activity".
+
+
+class Channel(Protocol):
+    """One merchant account at one channel.
+
+    A call makes one try, within its deadline, and never raises: whatever goes wrong is an outcome.
+    A reply about another merchant, number or currency than the one asked for is `Unknown`.
+    A `freeze_*` method raises `Problem` for a request that the channel would refuse.
+    """
+
+    name: ChannelName
+    rules: Rules
+    merchant: str
+    """Whose money it is, sub-merchant included. Numbers are unique within it."""
+
+    def freeze_payment(self, order: PaymentOrder) -> Frozen: ...
+
+    def freeze_lookup(self, number: str | None = None, *, channel_id: str | None = None) -> Frozen:
+        """Enough to query and refund a trade that we did not create."""
+
+    def freeze_refund(self, order: RefundOrder) -> Frozen: ...
+
+    async def freeze_transfer(self, number: str, request: TransferRequest) -> Frozen: ...
+
+    def freeze_transfer_lookup(self, number: str) -> Frozen:
+        """Enough to query a transfer that we did not create."""
+
+    def may_bounce(self, transfer: Frozen) -> bool:
+        """Whether a success can still turn into a return, as with bank cards."""
+
+    async def create_payment(self, trade: Frozen) -> Answer[CreateOutcome]:
+        """Moves money for a barcode, which answers with a `Trade`; else makes a `Credential`."""
+
+    async def query_payment(self, trade: Frozen) -> Answer[TradeOutcome]: ...
+
+    async def close_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        """Never moves money. Only a verified success is a closed `Trade`."""
+
+    async def cancel_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        """Closes an unpaid barcode trade and refunds a paid one.
+
+        A `Trade` where the channel says which it did, `NotFound` where it found nothing to cancel,
+        `Done` where it does not say, and a final `Refused` where it never will.
+        """
+
+    async def send_refund(self, refund: Frozen) -> Answer[PayoutOutcome]: ...
+
+    async def query_refund(self, refund: Frozen) -> Answer[PayoutOutcome]: ...
+
+    async def redirect_refund(
+        self, refund: Frozen, channel_id: str, redirection: RefundRedirection
+    ) -> Answer[PayoutOutcome]: ...
+
+    async def send_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]: ...
+
+    async def query_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]: ...
+
+    async def cancel_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]: ...
+
+    async def fetch_bill(
+        self, kind: BillKind, day: date
+    ) -> Answer[BillFiles | BillNotReady | NoAnswer]: ...
+
+    async def read_notification(
+        self, headers: Mapping[str, str], body: bytes
+    ) -> Answer[Trade | PayoutReport | Nudge | None]:
+        """Verify the raw bytes, then parse. None is a genuine message that does not concern us.
+
+        Header names are in lower case. Raises `BadNotification`.
+        """
+
+    def acknowledge(self, problem: str | None = None, status: int = 400) -> Acknowledgement:
+        """The channel's form of "received", or of "send it again" where there is a problem."""

@@ -1,0 +1,69 @@
+"""The refusals that callers can get, each with a stable code."""
+
+from typing import Any, Literal
+
+Code = Literal[
+    "invalid_request",
+    "channel_rejected",
+    "not_paid",
+    "over_limit",
+    "unauthorized",
+    "forbidden",
+    "not_found",
+    "too_large",
+    "conflict",
+    "attempt_unresolved",
+    "already_paid",
+    "payment_closed",
+    "payment_not_paid",
+    "exceeds_refundable",
+    "not_retryable",
+    "not_cancellable",
+    "command_refused",
+    "unavailable",
+]
+
+HTTP_STATUS: dict[Code, int] = {
+    "invalid_request": 422,
+    "channel_rejected": 422,
+    "not_paid": 422,
+    "over_limit": 422,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "too_large": 413,
+    "conflict": 409,
+    "attempt_unresolved": 409,
+    "already_paid": 409,
+    "payment_closed": 409,
+    "payment_not_paid": 409,
+    "exceeds_refundable": 409,
+    "not_retryable": 409,
+    "not_cancellable": 409,
+    "command_refused": 409,
+    "unavailable": 503,
+}
+
+
+class Problem(Exception):
+    """A request was refused. After `unavailable` or `attempt_unresolved`, repeat the same id."""
+
+    def __init__(
+        self,
+        code: Code,
+        detail: str,
+        *,
+        field: str | None = None,
+        retry_after: int | None = None,
+        **extra: Any,
+    ) -> None:
+        super().__init__(f"{code}: {detail}")
+        self.code = code
+        self.detail = detail
+        self.field = field
+        self.retry_after = retry_after
+        self.extra = extra
+
+
+def invalid(field: str, detail: str) -> Problem:
+    return Problem("invalid_request", f"{field}: {detail}", field=field)

@@ -1,0 +1,167 @@
+"""Everything that a channel can tell us, in terms that do not depend on the channel."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from daozhang.model.states import Kind
+
+
+@dataclass(frozen=True)
+class NotSent:
+    """No byte of the request left this machine."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The request may or may not have taken effect. Every unlisted code ends here."""
+
+    code: str
+    message: str = ""
+
+
+class Cause(StrEnum):
+    """Why a request was refused, or why a payout failed."""
+
+    PARAMETER = "parameter"
+    PAYEE = "payee"
+    BUYER = "buyer"
+    OTHER = "other"
+    THROTTLE = "throttle"
+    BALANCE = "balance"
+    QUOTA = "quota"
+    CONFIGURATION = "configuration"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether sending the same request again is pointless."""
+        return self in (Cause.PARAMETER, Cause.PAYEE, Cause.BUYER, Cause.OTHER)
+
+
+@dataclass(frozen=True)
+class Refused:
+    """This one request did nothing. An earlier one under the same number may have."""
+
+    cause: Cause
+    code: str
+    message: str = ""
+    field: str | None = None
+
+
+@dataclass(frozen=True)
+class NumberUsed:
+    """Something already exists under this number, and may be paid. Only a query can tell."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class NotFound:
+    """The channel shows nothing under this number so far."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Done:
+    """The channel carried the request out, without saying what state that left."""
+
+
+@dataclass(frozen=True)
+class Credential:
+    """What a front end needs to let the buyer pay, and for how many seconds it works."""
+
+    checkout: dict[str, Any]
+    lifetime: float
+
+
+class TradeStatus(StrEnum):
+    UNPAID = "unpaid"
+    PAYING = "paying"  # At a till: the buyer is entering a password.
+    DECLINED = "declined"  # At a till: the charge failed and the trade must be reversed.
+    PAID = "paid"
+    REFUNDED = "refunded"  # Was paid, and at least one refund was accepted.
+    REVERSED = "reversed"  # Was paid, and all of it has gone back.
+    CLOSED = "closed"  # Cannot be paid any more, with no sign that it ever was.
+
+
+@dataclass(frozen=True)
+class Trade:
+    """A verified message about a payment. `amount_fen` is present whenever money moved."""
+
+    merchant: str
+    number: str
+    status: TradeStatus
+    amount_fen: int | None = None
+    channel_id: str | None = None
+    paid_at: float | None = None
+    payer_id: str | None = None
+    payer_paid_fen: int | None = None
+    # Alipay reports a refund as news of its trade, with the total refunded so far.
+    refund_number: str | None = None
+    refunded_fen: int | None = None
+
+
+class PayoutStatus(StrEnum):
+    ACCEPTED = "accepted"  # Recorded but not funded; it may need the same request again.
+    PROCESSING = "processing"
+    AWAITING_PAYEE = "awaiting_payee"
+    ABNORMAL = "abnormal"  # A refund that the channel holds, since the buyer cannot receive it.
+    TO_MERCHANT = "to_merchant"  # A refund that "succeeded" into the merchant's own account.
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    RETURNED = "returned"
+
+
+@dataclass(frozen=True)
+class PayoutReport:
+    """A verified message about a refund or transfer. What it does not echo is None."""
+
+    merchant: str
+    kind: Kind
+    number: str
+    status: PayoutStatus
+    amount_fen: int | None = None
+    channel_id: str | None = None
+    payment_number: str | None = None
+    payee_id: str | None = None
+    at: float | None = None
+    failure: Refused | None = None
+    confirmation: dict[str, str] | None = None  # mchId, appId and package, for WeChat's payee.
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """A verified message that proves nothing, but is a reason to query this transfer."""
+
+    merchant: str
+    number: str
+
+
+NoAnswer = NotSent | Unknown | Refused
+CreateOutcome = Credential | Trade | NumberUsed | NoAnswer
+TradeOutcome = Trade | NotFound | Done | NoAnswer
+PayoutOutcome = PayoutReport | NotFound | NoAnswer
+Outcome = CreateOutcome | TradeOutcome | PayoutOutcome | Nudge
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One message and its answer as the journal keeps them, with personal data masked."""
+
+    code: str = ""
+    request_id: str | None = None
+    request: dict[str, Any] = field(default_factory=dict)
+    response: dict[str, Any] = field(default_factory=dict)
+
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T_co]):
+    outcome: T_co
+    exchange: Exchange = field(default_factory=Exchange)

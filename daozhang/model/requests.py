@@ -1,0 +1,152 @@
+"""What callers ask for, with the limits that hold for every channel."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyAddress,
+    StrictBool,
+    StringConstraints,
+)
+
+from daozhang.model.money import MAX_AMOUNT_FEN
+from daozhang.model.states import Scene
+
+MAX_METADATA_BYTES = 4096
+MAX_METADATA_DEPTH = 8
+MAX_EXPIRES_IN = 7 * 24 * 3600
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
+    return depth
+
+
+def _bounded(metadata: dict[str, Any]) -> dict[str, Any]:
+    if _depth(metadata) > MAX_METADATA_DEPTH:
+        raise ValueError(f"nested deeper than {MAX_METADATA_DEPTH} levels")
+    try:
+        text = json.dumps(metadata, ensure_ascii=False, allow_nan=False)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    if len(text.encode()) > MAX_METADATA_BYTES:
+        raise ValueError(f"larger than {MAX_METADATA_BYTES} bytes as JSON")
+    plain: dict[str, Any] = json.loads(text)  # As it will read back, so that a repeat is equal.
+    return plain
+
+
+def _storable(text: str) -> str:
+    if "\x00" in text:
+        raise ValueError("contains a NUL character")
+    if not text.strip():
+        raise ValueError("is blank")
+    return text
+
+
+Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:|*@-]{0,63}$")]
+AmountFen = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT_FEN)]
+Metadata = Annotated[dict[str, Any], AfterValidator(_bounded)]
+Text = Annotated[str, StringConstraints(max_length=256), AfterValidator(_storable)]
+Token = Annotated[str, StringConstraints(pattern=r"^[!-~]{1,128}$")]
+Url = Annotated[str, StringConstraints(pattern=r"^https?://[!-~]+$", max_length=256)]
+
+
+class Request(BaseModel):
+    # A misspelt field must not be dropped in silence, nor a payee's name echoed in an error.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Payer(Request):
+    openid: Token | None = None
+    buyer_id: Token | None = None
+    ip: IPvAnyAddress | None = None
+    auth_code: Annotated[str, StringConstraints(pattern=r"^[0-9]{10,32}$")] | None = Field(
+        default=None, repr=False
+    )
+
+
+class WayToPay(Request):
+    """The part of a payment that may differ from one attempt to the next."""
+
+    account: Token
+    scene: Scene
+    payer: Payer | None = None
+    app_id: Token | None = None
+    store: Token | None = None
+    return_url: Url | None = None
+
+
+class PaymentRequest(WayToPay):
+    id: Id
+    amount_fen: AmountFen
+    subject: Text
+    expires_in: Annotated[int, Field(strict=True, gt=0, le=MAX_EXPIRES_IN)] | None = None
+    metadata: Metadata | None = None
+    renew: StrictBool = False
+    replaces: Id | None = None
+
+
+class ImportRequest(Request):
+    """An order that was paid before daozhang took over."""
+
+    id: Id
+    account: Token
+    number: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_|*@.-]{1,64}$")]
+    refunded_fen: Annotated[int, Field(strict=True, ge=0, le=MAX_AMOUNT_FEN)] | None = None
+    metadata: Metadata | None = None
+
+
+class RefundRequest(Request):
+    id: Id
+    payment_id: Id
+    amount_fen: AmountFen
+    reason: Text | None = None
+    metadata: Metadata | None = None
+
+
+PayeeIdType = Literal["openid", "user_id", "logon_id", "bank_card"]
+
+
+class Payee(Request):
+    id: Token = Field(repr=False)
+    id_type: PayeeIdType | None = None
+    name: Text | None = Field(default=None, repr=False)
+
+
+class TransferRequest(Request):
+    id: Id
+    account: Token
+    amount_fen: AmountFen
+    payee: Payee
+    remark: Text
+    app_id: Token | None = None
+    scene: Text | None = None
+    scene_report: Annotated[dict[Text, Text], Field(max_length=8)] | None = None
+    metadata: Metadata | None = None
+
+
+class Resolution(Request):
+    """An operator's decision on a record."""
+
+    outcome: Literal["paid", "closed", "succeeded", "failed"]
+    reason: Annotated[str, StringConstraints(max_length=1000), AfterValidator(_storable)]
+
+
+class BankCard(Request):
+    bank_type: Token
+    account: Token = Field(repr=False)
+    name: Text = Field(repr=False)
+
+
+class RefundRedirection(Request):
+    """Where an abnormal WeChat refund should go: the buyer's card, or back to the merchant."""
+
+    to: Literal["buyer_card", "merchant"]
+    card: BankCard | None = None

@@ -1,0 +1,111 @@
+"""The kinds of record, their states, and the moves allowed between states."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    PAYMENT = "payment"
+    REFUND = "refund"
+    TRANSFER = "transfer"
+
+
+class Ref(NamedTuple):
+    """Names one record."""
+
+    kind: Kind
+    id: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.kind}/{self.id}"
+
+
+class ChannelName(StrEnum):
+    WECHAT = "wechat"
+    ALIPAY = "alipay"
+
+
+class Scene(StrEnum):
+    QR = "qr"
+    JSAPI = "jsapi"
+    MINI_PROGRAM = "mini_program"
+    APP = "app"
+    H5 = "h5"
+    WEB = "web"
+    BARCODE = "barcode"
+
+
+class PaymentState(StrEnum):
+    PENDING = "pending"
+    CLOSING = "closing"
+    CLOSED = "closed"
+    PAID = "paid"
+
+
+class AttemptState(StrEnum):
+    CREATING = "creating"  # The channel has not yet confirmed the order.
+    OPEN = "open"  # The buyer has a credential.
+    PAYING = "paying"  # At a till: the buyer is entering a password.
+    CLOSING = "closing"
+    CANCELLING = "cancelling"  # From here on the attempt never pays the order.
+    ABANDONED = "abandoned"  # No trade exists, but one may appear, so it is watched.
+    REJECTED = "rejected"  # How callers see a refused attempt that can no longer pay the order.
+    CLOSED = "closed"
+    PAID = "paid"
+    REVERSED = "reversed"  # Paid, and returned before it could count.
+
+
+class PayoutState(StrEnum):
+    """A payout is a refund or a transfer. The last four states are for transfers only."""
+
+    CREATED = "created"
+    SUBMITTING = "submitting"
+    PROCESSING = "processing"
+    UNKNOWN = "unknown"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_PAYEE = "awaiting_payee"
+    CANCELLED = "cancelled"
+    RETURNED = "returned"
+
+
+class RefundOrigin(StrEnum):
+    CALLER = "caller"
+    DUPLICATE = "duplicate"
+    LATE = "late"
+    PORTAL = "portal"
+
+
+FINAL_PAYMENT_STATES = frozenset({PaymentState.PAID, PaymentState.CLOSED})
+UNPAID_PAYOUT_STATES = frozenset({PayoutState.FAILED, PayoutState.CANCELLED, PayoutState.RETURNED})
+FINAL_PAYOUT_STATES = UNPAID_PAYOUT_STATES | {PayoutState.SUCCEEDED}
+
+_IN_FLIGHT = frozenset({PayoutState.PROCESSING, PayoutState.UNKNOWN, PayoutState.AWAITING_PAYEE})
+
+PAYMENT_MOVES: dict[PaymentState, frozenset[PaymentState]] = {
+    PaymentState.PENDING: FINAL_PAYMENT_STATES | {PaymentState.CLOSING},
+    PaymentState.CLOSING: FINAL_PAYMENT_STATES,
+    PaymentState.CLOSED: frozenset({PaymentState.PAID}),  # A late payment that is accepted.
+    PaymentState.PAID: frozenset(),
+}
+
+PAYOUT_MOVES: dict[PayoutState, frozenset[PayoutState]] = {
+    PayoutState.AWAITING_APPROVAL: _IN_FLIGHT | FINAL_PAYOUT_STATES | {PayoutState.CREATED},
+    PayoutState.CREATED: _IN_FLIGHT | FINAL_PAYOUT_STATES | {PayoutState.SUBMITTING},
+    PayoutState.SUBMITTING: _IN_FLIGHT | FINAL_PAYOUT_STATES,
+    PayoutState.PROCESSING: _IN_FLIGHT | FINAL_PAYOUT_STATES,
+    PayoutState.UNKNOWN: _IN_FLIGHT | FINAL_PAYOUT_STATES,
+    PayoutState.AWAITING_PAYEE: _IN_FLIGHT | FINAL_PAYOUT_STATES,
+    PayoutState.SUCCEEDED: frozenset({PayoutState.RETURNED}),  # A card transfer bounces.
+    PayoutState.FAILED: frozenset({PayoutState.CREATED, PayoutState.SUCCEEDED}),
+    PayoutState.CANCELLED: frozenset({PayoutState.SUCCEEDED}),
+    PayoutState.RETURNED: frozenset(),
+}
+
+
+def may_move(old: PaymentState | PayoutState, new: str, *, forced: bool = False) -> bool:
+    """Whether a record may change state. The channel may overturn any `forced` state."""
+    moves = PAYMENT_MOVES[old] if isinstance(old, PaymentState) else PAYOUT_MOVES[old]
+    return forced or new in moves

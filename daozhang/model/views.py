@@ -1,0 +1,170 @@
+"""Records as callers see them, in answers and in events."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from daozhang.model.states import (
+    AttemptState,
+    Kind,
+    PaymentState,
+    PayoutState,
+    RefundOrigin,
+    Scene,
+)
+
+
+class CaseLink(BaseModel):
+    id: str
+    reason: str
+
+
+class Checkout(BaseModel):
+    """What the front end needs: `code_url` to draw, `url` to open, or `params` for the wallet."""
+
+    kind: Literal["qr", "redirect", "jsapi", "app"]
+    expires_at: datetime
+    code_url: str | None = None
+    url: str | None = None
+    params: dict[str, str] | None = None
+
+
+class Attempt(BaseModel):
+    account: str
+    scene: Scene | None  # None for an imported payment.
+    number: str
+    state: AttemptState
+    reason: str | None
+
+
+class Paid(BaseModel):
+    account: str
+    number: str
+    channel_id: str | None
+    at: datetime
+    payer_id: str | None
+    payer_paid_fen: int | None
+
+
+class Failure(BaseModel):
+    cause: str
+    code: str
+    message: str
+    retryable: bool
+
+
+class Record(BaseModel):
+    id: str
+    amount_fen: int
+    version: int
+    metadata: dict[str, Any]
+    case: CaseLink | None
+    forced: bool  # An operator set the state, and the channel has not confirmed it.
+    created_at: datetime
+
+
+class Payment(Record):
+    state: PaymentState
+    subject: str
+    expires_at: datetime
+    checkout: Checkout | None
+    attempts: list[Attempt]
+    paid: Paid | None
+    refunded_fen: int
+    refundable_fen: int
+    cashier_url: str
+    replaces: str | None
+    replaced_by: str | None
+
+
+class Payout(Record):
+    state: PayoutState
+    account: str
+    number: str
+    earlier_numbers: list[str]
+    channel_id: str | None
+    failure: Failure | None
+
+
+class Refund(Payout):
+    payment_id: str
+    origin: RefundOrigin
+
+
+class Transfer(Payout):
+    confirmation: dict[str, str] | None
+
+
+class Case(BaseModel):
+    """Something that needs a person, or will if the channel stays silent."""
+
+    id: str
+    reason: str
+    kind: Kind | None
+    record_id: str | None
+    account: str
+    amount_fen: int
+    detail: str
+    advice: str
+    evidence: dict[str, Any]
+    opened_at: datetime
+    closed_at: datetime | None
+    closed_by: str | None
+    closing_note: str | None
+
+
+class Event(BaseModel):
+    id: str
+    type: str
+    at: datetime
+    data: dict[str, Any]
+
+
+class EventPage(BaseModel):
+    events: list[Event]
+    next: str
+
+
+class JournalEntry(BaseModel):
+    at: datetime
+    source: str  # call, callback, operator, state, bill or webhook
+    name: str
+    number: str | None
+    outcome: str
+    code: str | None
+    request_id: str | None
+    detail: dict[str, Any]
+
+
+class Proposal(BaseModel):
+    outcome: str
+    reason: str
+    proposed_by: str
+    approved_by: list[str]
+    approvals_needed: int
+
+
+class Dossier(BaseModel):
+    """All that is known of one record, for an operator."""
+
+    kind: Kind
+    workflow_id: str
+    record: Payment | Refund | Transfer
+    cases: list[Case]
+    proposal: Proposal | None
+    journal: list[JournalEntry]
+
+
+class Verdict(BaseModel):
+    """The answer to an operator's command that was not refused."""
+
+    result: Literal["done", "waiting"]
+    detail: str
+    record: Payment | Refund | Transfer
+
+
+class AccountStatus(BaseModel):
+    name: str
+    channel: str
+    paused: bool
