@@ -1,0 +1,1 @@
+"""Alipay's gateway.do, as the channel serves it."""

@@ -1,0 +1,126 @@
+"""The buyer's page: scan, pay, confirm and choose a fault with a browser."""
+
+from functools import cache
+from itertools import islice
+from typing import Any, get_args
+from urllib.parse import parse_qsl, urlencode
+
+from jinja2 import Environment, PackageLoader, Template
+
+from daozhang.sandbox import buyer
+from daozhang.sandbox.alipay import trades
+from daozhang.sandbox.controls import Controls
+from daozhang.sandbox.faults import FAULTS_BY_OPERATION, FaultName
+from daozhang.sandbox.records import Order, Transfer
+from daozhang.sandbox.units import wall_time, yuan
+from daozhang.sandbox.wire import Request, Response, SandboxError
+from daozhang.sandbox.world import World
+
+_HOME = "/_sandbox/"
+_WECHAT_CASHIER = "/_sandbox/h5"
+PATHS = ("/", "/_sandbox", _HOME, _WECHAT_CASHIER)
+
+_SHOWN = 20
+_SEARCHED = 2000
+_HEADERS = {
+    "Content-Type": "text/html; charset=utf-8",
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
+    "Cache-Control": "no-store",
+}
+
+
+def handle(controls: Controls, world: World, request: Request) -> Response:
+    if request.path == _WECHAT_CASHIER:
+        back = dict(parse_qsl(request.query)).get("redirect_url", "")
+        return _cashier(controls, world, request, request.target, back)
+    if request.path != _HOME:
+        return _redirect(_HOME)
+    if request.method != "POST":
+        return _home(controls, world, request)
+    try:
+        return _act(
+            controls, world, request, dict(parse_qsl(request.body.decode(errors="replace")))
+        )
+    except SandboxError as error:
+        return _home(controls, world, request, error)
+
+
+def alipay_cashier(
+    controls: Controls, world: World, request: Request, parameters: dict[str, str]
+) -> Response:
+    """A page or wap payload, opened as a link or posted as a form."""
+    query = urlencode(parameters, encoding="latin-1", errors="replace")
+    return _cashier(controls, world, request, f"/gateway.do?{query}", "")
+
+
+def _cashier(controls: Controls, world: World, request: Request, url: str, back: str) -> Response:
+    try:
+        order = controls.look({"kind": "redirect", "url": url})
+    except SandboxError as error:
+        return _render(request, error, cashier=True, orders=[])
+    return _render(request, None, cashier=True, orders=[order], back=back)
+
+
+def _act(controls: Controls, world: World, request: Request, form: dict[str, Any]) -> Response:
+    action, number, account = form.get("action"), form.get("number", ""), form.get("account", "")
+    order = world.store.get(Order, account, number)
+    if action in ("scan", "pay") and order:
+        (buyer.scan if action == "scan" else buyer.pay)(world, world.current(order), None)
+        back = trades.return_url(world, order) or form.get("back", "")
+        if action == "pay" and "cashier" in form and _is_link(back):
+            return _redirect(back)
+    elif action == "confirm":
+        controls.confirm(number, account)
+    elif action == "fault":
+        times = 1 if form.get("times") == "once" else None
+        channel, operation, fault = (form.get(n, "") for n in ("channel", "operation", "fault"))
+        controls.add_fault(channel, operation, fault, times)
+    elif action == "clear":
+        controls.clear_faults()
+    else:
+        raise SandboxError(422, "no such action or order")
+    return _redirect(f"{_HOME}?lang={_language(request)}")
+
+
+def _home(
+    controls: Controls, world: World, request: Request, error: SandboxError | None = None
+) -> Response:
+    recent = [world.current(r) for r in islice(reversed(world.store.records.values()), _SEARCHED)]
+    orders = [r for r in recent if isinstance(r, Order) and buyer.payable(world, r)]
+    waiting = [r for r in recent if isinstance(r, Transfer) and r.state == "WAIT_USER_CONFIRM"]
+    return _render(
+        request,
+        error,
+        cashier=False,
+        orders=orders[:_SHOWN],
+        transfers=waiting[:_SHOWN],
+        movements=world.store.movements[: -_SHOWN - 1 : -1],
+        rules=controls.faults().rules,
+        operations=list(FAULTS_BY_OPERATION),
+        faults=[name for name in get_args(FaultName) if name != "error"],
+    )
+
+
+def _is_link(url: str) -> bool:
+    return url.startswith(("http://", "https://")) and url.isprintable()
+
+
+def _language(request: Request) -> str:
+    asked = dict(parse_qsl(request.query)).get("lang") or request.headers.get("accept-language", "")
+    return "zh" if asked.startswith("zh") else "en"
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(loader=PackageLoader("daozhang.sandbox"), autoescape=True)
+    environment.filters.update(yuan=yuan, wall_time=wall_time)
+    return environment.get_template("buyer.html")
+
+
+def _render(request: Request, error: SandboxError | None, **context: Any) -> Response:
+    html = _template().render(lang=_language(request), error=error, **context)
+    return Response(error.status if error else 200, html.encode(errors="replace"), _HEADERS)
+
+
+def _redirect(url: str) -> Response:
+    return Response(303, headers={"Location": url})

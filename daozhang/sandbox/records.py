@@ -1,0 +1,131 @@
+"""What the channels remember. States are the channels' own words."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from daozhang.sandbox.accounts import Channel
+
+Scene = Literal["qr", "jsapi", "app", "h5", "web", "barcode"]
+BillKind = Literal["trade", "funds"]
+RefundResult = Literal["success", "closed", "abnormal", "to_merchant", "processing"]
+TransferResult = Literal["success", "fail", "bounce", "processing"]
+BarcodeBehaviour = Literal["pays", "password", "declines"]
+
+NOT_EXIST = "NOT_EXIST"
+"""An Alipay order that has no trade yet: queries do not find it, and it may still be paid."""
+
+
+@dataclass(kw_only=True)
+class Record:
+    channel: Channel
+    account: str
+    number: str
+    channel_id: str
+    amount_fen: int
+    state: str
+    created_at: float
+    changed_at: float
+    previous_state: str | None = None
+    due_at: float | None = None
+    """When the channel moves the record on by itself."""
+    scope: str = ""
+    """What the number is unique within, where that is narrower than the account."""
+    parameters: str = ""
+    """A digest of the first request, which a repeat must match."""
+    notify_url: str | None = None
+    app_id: str = ""
+
+
+@dataclass(kw_only=True)
+class Order(Record):
+    scene: Scene
+    expires_at: float
+    subject: str = ""
+    credentials: dict[str, float] = field(default_factory=dict)
+    """The live pay credentials, and when each lapses."""
+    payer: str | None = None
+    opened_at: float | None = None
+    paid_at: float | None = None
+    blocked: bool = False
+    """Closed or cancelled before it existed."""
+    reversed: bool = False
+    """Paid, then returned by a reverse or cancel."""
+    seeded: bool = False
+    coupon_fen: int = 0
+    refunded_fen: int = 0
+    refund_count: int = 0
+    last_refund_at: float | None = None
+    echoed: dict[str, str] = field(default_factory=dict)
+    """Merchant's fields that come back in answers, callbacks or bills."""
+
+
+@dataclass(kw_only=True)
+class OrderStatus(Order):
+    payable: bool
+
+
+@dataclass(kw_only=True)
+class Refund(Record):
+    payment_number: str
+    coupon_fen: int = 0
+    fee_fen: int = 0
+    to_merchant: bool = False
+
+
+@dataclass(kw_only=True)
+class Transfer(Record):
+    payee: str
+    payee_name: str | None = None
+    remark: str = ""
+    method: Literal["wallet", "card", "legacy"] = "wallet"
+    debited: bool = False
+    paid_at: float | None = None
+    fail_reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Movement:
+    """Money that really moved. A reversal repeats the number and amount of what it undoes."""
+
+    channel: Channel
+    account: str
+    kind: Literal["payment", "refund", "transfer", "reversal"]
+    number: str
+    amount_fen: int
+    at: float
+    channel_id: str
+    payment_number: str | None = None
+    payee: str | None = None
+    reverses: Literal["payment", "refund", "transfer"] | None = None
+
+
+@dataclass(kw_only=True)
+class BillRow:
+    """One line of a bill. Amounts are positive; the kind gives the direction."""
+
+    account: str
+    kind: Literal["payment", "refund", "reversal", "refund_back", "transfer", "transfer_back"]
+    at: float
+    number: str
+    channel_id: str
+    amount_fen: int
+    coupon_fen: int = 0
+    fee_fen: int = 0
+    payment_number: str | None = None
+    balance_fen: int = 0
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.kind in ("payment", "refund_back", "transfer_back") else -1
+
+    @property
+    def settled_fen(self) -> int:
+        return self.amount_fen - self.coupon_fen
+
+    @property
+    def change_fen(self) -> int:
+        return self.direction * (self.settled_fen - self.fee_fen)
+
+    @property
+    def fund(self) -> Literal["trading", "payouts"]:
+        return "payouts" if self.kind in ("transfer", "transfer_back") else "trading"

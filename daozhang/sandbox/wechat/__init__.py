@@ -1,0 +1,1 @@
+"""WeChat Pay API v3, as the channel serves it."""

@@ -1,0 +1,182 @@
+"""Refunds, from acceptance to one of their ends."""
+
+from typing import Any
+
+from daozhang.sandbox import money
+from daozhang.sandbox.accounts import ACCOUNTS
+from daozhang.sandbox.records import Order, Refund
+from daozhang.sandbox.units import DAY, MINUTE, rfc3339
+from daozhang.sandbox.wechat import security
+from daozhang.sandbox.wechat.call import Answer, WechatCall
+from daozhang.sandbox.wechat.fields import AbnormalRefund, Body, RefundRequest, bad_field, parse
+from daozhang.sandbox.wire import Refusal, present
+from daozhang.sandbox.world import World
+
+_PROCESSING_SECONDS = 20
+_MOST_PER_ORDER = 50
+
+
+def apply(call: WechatCall) -> Answer:
+    world, account = call.world, call.account
+    body = parse(RefundRequest, call.fields)
+    if body.transaction_id:
+        order = world.find_by_id(Order, account, body.transaction_id)
+    elif body.out_trade_no:
+        order = world.find(Order, account, body.out_trade_no)
+    else:
+        raise bad_field("/out_trade_no", "transaction_id or out_trade_no is required")
+    if order is None or order.paid_at is None:
+        raise Refusal("RESOURCE_NOT_EXISTS", "订单不存在")
+    if body.amount.total != order.amount_fen:
+        raise Refusal("INVALID_REQUEST", "订单金额与原支付订单不一致")
+
+    refund = world.find(Refund, account, body.out_refund_no)
+    if refund is None:
+        too_soon = world.within(MINUTE, order.last_refund_at)
+        if too_soon and body.amount.refund <= order.amount_fen - order.refunded_fen:
+            raise Refusal(world.switches.wechat_early_refund_code, "同一订单的退款须间隔1分钟")
+        refund = accept(world, order, body.out_refund_no, body.amount.refund, body.notify_url)
+    elif refund.payment_number != order.number:
+        raise Refusal("INVALID_REQUEST", "商户退款单号已用于其他订单")
+    elif refund.amount_fen != body.amount.refund:
+        raise Refusal("REFUND_FEE_MISMATCH", "订单金额或退款金额与之前请求不一致")
+    elif refund.state == "CLOSED" and world.switches.wechat_refuses_closed_refund_resend:
+        raise Refusal("INVALID_REQUEST", "退款已关闭，请更换商户退款单号")
+    return _view(world, refund, refund.state)
+
+
+def accept(
+    world: World,
+    order: Order,
+    number: str,
+    amount_fen: int,
+    notify_url: str | None = None,
+    at: float | None = None,
+) -> Refund:
+    if order.state not in ("SUCCESS", "REFUND"):
+        raise Refusal("INVALID_REQUEST", "订单状态不允许退款")
+    if world.older_than_days(365, order):
+        raise Refusal("TRADE_OVERDUE", "订单已超过退款期限")
+    if amount_fen > order.amount_fen - order.refunded_fen:
+        raise Refusal("INVALID_REQUEST", "申请退款金额超过订单可退金额")
+    if order.refund_count >= _MOST_PER_ORDER:
+        raise Refusal("INVALID_REQUEST", "订单的退款次数已达上限")
+    refund = world.new(
+        Refund,
+        ACCOUNTS[order.account],
+        "5030",
+        number=number,
+        amount_fen=amount_fen,
+        state="PROCESSING",
+        payment_number=order.number,
+        notify_url=notify_url,
+    )
+    refund.created_at = refund.created_at if at is None else at
+    if not money.pay_refund(world, order, refund):
+        raise Refusal("NOT_ENOUGH", "基本账户余额不足，请充值后重新发起")
+    world.move(order, "REFUND")
+    world.move(refund, "PROCESSING", due_at=world.after(_PROCESSING_SECONDS))
+    return refund
+
+
+def query(call: WechatCall) -> Answer:
+    parse(Body, call.fields)
+    refund = call.world.find(Refund, call.account, call.path["number"])
+    state = call.world.seen_state(refund, stale=call.meets("stale_query"))
+    if refund is None or state is None:
+        raise Refusal("RESOURCE_NOT_EXISTS", "退款单不存在")
+    return _view(call.world, refund, state)
+
+
+def apply_abnormal(call: WechatCall) -> Answer:
+    body = parse(AbnormalRefund, call.fields)
+    refund = call.world.find_by_id(Refund, call.account, call.path["id"])
+    if refund is None or refund.number != body.out_refund_no:
+        raise Refusal("RESOURCE_NOT_EXISTS", "退款单不存在")
+    if body.type == "USER_BANK_CARD":
+        if not (body.bank_type and body.bank_account and body.real_name):
+            raise bad_field("/bank_account", "bank_type, bank_account and real_name are required")
+        call.decrypt(body.bank_account)
+        call.decrypt(body.real_name)
+    if refund.state != "ABNORMAL":
+        raise Refusal("INVALID_REQUEST", "退款单不是异常状态")
+    finish(call.world, refund, "success" if body.type == "USER_BANK_CARD" else "to_merchant")
+    return _view(call.world, refund, refund.state)
+
+
+def advance(world: World, refund: Refund) -> None:
+    waited_out = refund.state == "ABNORMAL"
+    finish(world, refund, "closed" if waited_out else world.chosen_result("refund", refund.number))
+
+
+def finish(world: World, refund: Refund, result: str) -> None:
+    if result == "processing" or refund.state not in ("PROCESSING", "ABNORMAL"):
+        return
+    order, account = world.order_of(refund), ACCOUNTS[refund.account]
+    refund.to_merchant = result == "to_merchant"
+    if result in ("closed", "to_merchant"):
+        money.take_back_refund(world, refund)
+    if result == "closed":
+        order.refunded_fen -= refund.amount_fen
+        restored = not order.refunded_fen and world.switches.wechat_order_leaves_refund_state
+        world.move(order, "SUCCESS" if restored else "REFUND")
+    state = {"closed": "CLOSED", "abnormal": "ABNORMAL"}.get(result, "SUCCESS")
+    closes = state == "ABNORMAL" and world.switches.wechat_abnormal_refund_closes
+    world.move(refund, state, due_at=world.after(7 * DAY) if closes else None)
+
+    view = _view(world, refund, state)
+    merchant = {"mchid": account.merchant_id}
+    if account.delegation:
+        merchant = {"sp_mchid": account.merchant_id, "sub_mchid": account.delegation}
+    shared = ("out_trade_no", "transaction_id", "out_refund_no", "refund_id", "success_time")
+    amounts = ("total", "refund", "payer_total", "payer_refund")
+    security.notify(
+        world,
+        account,
+        refund.notify_url,
+        refund.number,
+        event=f"REFUND.{state}",
+        original_type="refund",
+        summary={"SUCCESS": "退款成功", "CLOSED": "退款关闭", "ABNORMAL": "退款异常"}[state],
+        resource={
+            **merchant,
+            **{name: view[name] for name in shared if name in view},
+            "refund_status": state,
+            "user_received_account": view["user_received_account"],
+            "amount": {name: view["amount"][name] for name in amounts},
+        },
+    )
+
+
+def _view(world: World, refund: Refund, state: str) -> dict[str, Any]:
+    order = world.order_of(refund)
+    to_merchant = refund.to_merchant and state == "SUCCESS"
+    paid_fen, returned_fen = (
+        order.amount_fen - order.coupon_fen,
+        refund.amount_fen - refund.coupon_fen,
+    )
+    return present(
+        refund_id=refund.channel_id,
+        out_refund_no=refund.number,
+        transaction_id=order.channel_id,
+        out_trade_no=order.number,
+        channel="OTHER_BANKCARD" if to_merchant else "ORIGINAL",
+        user_received_account="商户结算银行账户" if to_merchant else "支付用户零钱",
+        create_time=rfc3339(refund.created_at),
+        success_time=rfc3339(refund.changed_at) if state == "SUCCESS" else None,
+        status=state,
+        funds_account="AVAILABLE",
+        amount={
+            "total": order.amount_fen,
+            "refund": refund.amount_fen,
+            "payer_total": paid_fen,
+            "payer_refund": returned_fen,
+            "settlement_total": paid_fen,
+            "settlement_refund": returned_fen,
+            "discount_refund": refund.coupon_fen,
+            "refund_fee": refund.fee_fen,
+            "currency": "CNY",
+            "from": [],
+        },
+        promotion_detail=[],
+    )
