@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from daozhang.sandbox.accounts import ACCOUNTS
 from daozhang.sandbox.alipay import gateway as alipay_gateway
 from daozhang.sandbox.alipay import trades as alipay
-from daozhang.sandbox.records import Order, Scene
+from daozhang.sandbox.records import NOT_EXIST, Order, Scene
 from daozhang.sandbox.wechat import orders as wechat
 from daozhang.sandbox.wire import Refusal, SandboxError
 from daozhang.sandbox.world import World
@@ -39,12 +39,8 @@ def scan(world: World, order: Order, buyer: str | None) -> None:
         raise SandboxError(409, f"order {order.number} belongs to another buyer")
     order.payer = buyer or order.payer or CHANNELS[order.channel].DEFAULT_PAYER
     order.opened_at = order.opened_at or world.clock()
-    if order.channel == "wechat":
-        wechat.await_payment(world, order)
-    elif order.scene in ("h5", "app"):  # These trades exist only once the password is right.
-        world.store.save(order)
-    else:
-        alipay.begin(world, order)
+    # Alipay's wap and app trades exist only once the password is right.
+    _keep_waiting(world, order, exists=order.scene not in ("h5", "app"))
 
 
 def pay(world: World, order: Order, buyer: str | None = None, coupon_fen: int = 0) -> None:
@@ -52,6 +48,22 @@ def pay(world: World, order: Order, buyer: str | None = None, coupon_fen: int = 
         raise SandboxError(422, "coupon_fen: must be from 0 to the order's amount")
     scan(world, order, buyer)
     CHANNELS[order.channel].pay(world, order, coupon_fen)
+
+
+def expire(world: World, order: Order) -> None:
+    if not payable(world, order):
+        return
+    order.expires_at, order.opened_at = world.clock(), None
+    _keep_waiting(world, order, exists=order.state != NOT_EXIST)
+
+
+def _keep_waiting(world: World, order: Order, *, exists: bool) -> None:
+    if order.channel == "wechat":
+        wechat.await_payment(world, order)
+    elif exists:
+        alipay.begin(world, order)
+    else:
+        world.store.save(order)
 
 
 def _why(order: Order) -> str:

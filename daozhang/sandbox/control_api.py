@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 
-from daozhang.sandbox.controls import ROUTES, Controls
+from daozhang.sandbox.controls import Controls
+from daozhang.sandbox.routes import ROUTES
 from daozhang.sandbox.wire import Request, Response, SandboxError, compact
 
 _CONTROLS = {route: name for name, route in ROUTES.items()}

@@ -9,7 +9,8 @@ import httpx
 from pydantic_core import to_jsonable_python
 
 from daozhang.sandbox.control_api import result_type
-from daozhang.sandbox.controls import ROUTES, Controls
+from daozhang.sandbox.controls import Controls
+from daozhang.sandbox.routes import ROUTES
 from daozhang.sandbox.wire import SandboxError, present
 
 P = ParamSpec("P")

@@ -97,7 +97,7 @@ def return_transfer(world: World, transfer: Transfer) -> None:
 
 
 def exceeded_quota(world: World, transfer: Transfer) -> str | None:
-    """ "single" or "daily", if the transfer is over that quota."""
+    """The quota, single or daily, that the transfer is over."""
     single_fen, daily_fen = world.setting("quota", transfer.account, default=(None, None))
     spent_fen = world.setting(*_spent_name(world, transfer), default=0)
     if single_fen is not None and transfer.amount_fen > single_fen:

@@ -2,8 +2,9 @@
 
 from functools import cache
 from itertools import islice
+from string import punctuation
 from typing import Any, get_args
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from jinja2 import Environment, PackageLoader, Template
 
@@ -67,7 +68,7 @@ def _act(controls: Controls, world: World, request: Request, form: dict[str, Any
     if action in ("scan", "pay") and order:
         (buyer.scan if action == "scan" else buyer.pay)(world, world.current(order), None)
         back = trades.return_url(world, order) or form.get("back", "")
-        if action == "pay" and "cashier" in form and _is_link(back):
+        if action == "pay" and "cashier" in form and back.startswith(("http://", "https://")):
             return _redirect(back)
     elif action == "confirm":
         controls.confirm(number, account)
@@ -101,10 +102,6 @@ def _home(
     )
 
 
-def _is_link(url: str) -> bool:
-    return url.startswith(("http://", "https://")) and url.isprintable()
-
-
 def _language(request: Request) -> str:
     asked = dict(parse_qsl(request.query)).get("lang") or request.headers.get("accept-language", "")
     return "zh" if asked.startswith("zh") else "en"
@@ -123,4 +120,4 @@ def _render(request: Request, error: SandboxError | None, **context: Any) -> Res
 
 
 def _redirect(url: str) -> Response:
-    return Response(303, headers={"Location": url})
+    return Response(303, headers={"Location": quote(url, safe=punctuation)})

@@ -92,8 +92,9 @@ def query(call: AlipayCall) -> Answer:
     pay_date = None if state == WAITING else order.paid_at
     if state == "TRADE_CLOSED" and call.world.switches.alipay_unpaid_close_has_pay_date:
         pay_date = pay_date or order.changed_at
+    finished = state == "TRADE_SUCCESS" and call.world.older_than_days(365, order)
     return present(
-        trade_status=state,
+        trade_status="TRADE_FINISHED" if finished else state,
         send_pay_date=pay_date and wall_time(pay_date),
         **trades.numbers(order),
         **trades.buyer(order),
