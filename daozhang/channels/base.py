@@ -82,6 +82,15 @@ class BillNotReady:
     may_be_empty: bool  # Alipay has one code for "not made yet" and for "no activity".
 
 
+@dataclass(frozen=True)
+class Finding:
+    """The result of one check of an account. Where something is wrong, `text` gives the fix."""
+
+    level: Literal["ok", "warning", "problem"]
+    check: str
+    text: str
+
+
 class Channel(Protocol):
     """One merchant account at one channel.
 
@@ -153,3 +162,6 @@ class Channel(Protocol):
 
     def acknowledge(self, problem: str | None = None, status: int = 400) -> Acknowledgement:
         """The channel's form of "received", or of "send it again" where there is a problem."""
+
+    async def diagnose(self) -> list[Finding]:
+        """Check keys, clock and callback URL against the channel, without moving money."""

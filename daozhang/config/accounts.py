@@ -2,17 +2,27 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import (
+    AwareDatetime,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    field_validator,
+)
 
 from daozhang.config.values import BaseUrl, Secret, Section
 from daozhang.model.requests import PayeeIdType
 from daozhang.model.states import Scene
 
+# These end up in signed headers and paths, where a stray space or quote is hard to find.
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+
 
 class AccountSettings(Section):
     base_url: BaseUrl
-    app_id: str
-    app_ids: dict[Scene, str] = {}
+    app_id: Identifier
+    app_ids: dict[Scene, Identifier] = {}
     private_key: Secret
 
     number_prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]{0,8}$")] = ""
@@ -33,22 +43,24 @@ class WechatSettings(AccountSettings):
     channel: Literal["wechat"]
     base_url: BaseUrl = "https://api.mch.weixin.qq.com"
     backup_url: BaseUrl | None = None  # Defaults to WeChat's backup host with the real base_url.
-    mch_id: str
+    mch_id: Identifier
     certificate: Secret | None = None
-    certificate_serial: str | None = None
+    certificate_serial: Identifier | None = None
     api_v3_key: Secret
     old_api_v3_keys: list[Secret] = []
     public_key: Secret | None = None
-    public_key_id: str | None = None
-    old_public_keys: dict[str, Secret] = {}
-    sub_mch_id: str | None = None
-    sub_app_id: str | None = None
+    public_key_id: Identifier | None = None
+    old_public_keys: dict[Identifier, Secret] = {}
+    sub_mch_id: Identifier | None = None
+    sub_app_id: Identifier | None = None
+    other_app_ids: list[Identifier] = []  # Further apps that a request's `app_id` may name.
+    store: Identifier = "default"  # Our own name for the shop, which a barcode payment must give.
 
 
 class AlipaySettings(AccountSettings):
     channel: Literal["alipay"]
     base_url: BaseUrl = "https://openapi.alipay.com"
-    seller_id: str
+    seller_id: Identifier
     alipay_public_key: Secret | None = None
     old_alipay_public_keys: list[Secret] = []
     app_certificate: Secret | None = None
@@ -58,6 +70,16 @@ class AlipaySettings(AccountSettings):
     qr_product: Literal["FACE_TO_FACE_PAYMENT", "QR_CODE_OFFLINE"] = "FACE_TO_FACE_PAYMENT"
     transfer_method: Literal["uni", "legacy"] = "uni"
     payee_id_type: PayeeIdType | None = None  # Unset, the shape of each id decides.
+
+    @field_validator("app_ids")
+    @classmethod
+    def _only_mini_programs(cls, app_ids: dict[Scene, str]) -> dict[Scene, str]:
+        if app_ids.keys() - {Scene.JSAPI, Scene.MINI_PROGRAM}:
+            raise ValueError(
+                "only jsapi and mini_program may name another app; "
+                "an Alipay app has its own keys, so give it its own account"
+            )
+        return app_ids
 
 
 AnyAccountSettings = Annotated[WechatSettings | AlipaySettings, Field(discriminator="channel")]

@@ -1,0 +1,204 @@
+"""One Alipay merchant, through its own app or a service provider's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from functools import partial
+
+from daozhang.channels import http
+from daozhang.channels.alipay import codes, doctor, reading
+from daozhang.channels.alipay.envelope import Form
+from daozhang.channels.alipay.freezing import (
+    TO_ACCOUNT,
+    TO_CARD,
+    TRANSFER_SCENE,
+    AlipayFreezer,
+    merchant_of,
+    trade_key,
+)
+from daozhang.channels.alipay.gateway import AlipayGateway, form_encoded
+from daozhang.channels.base import (
+    Acknowledgement,
+    BadNotification,
+    BillFiles,
+    BillKind,
+    BillNotReady,
+    Finding,
+    Frozen,
+    Rules,
+)
+from daozhang.channels.fields import Fields, Unreadable, code_in, json_object, optional, required
+from daozhang.channels.masking import masked
+from daozhang.config.accounts import AlipaySettings
+from daozhang.model.clock import DAY, MINUTE
+from daozhang.model.outcomes import (
+    Answer,
+    Cause,
+    CreateOutcome,
+    Credential,
+    Exchange,
+    NoAnswer,
+    NotFound,
+    Nudge,
+    PayoutOutcome,
+    PayoutReport,
+    Refused,
+    Trade,
+    TradeOutcome,
+    Unknown,
+)
+from daozhang.model.requests import RefundRedirection
+from daozhang.model.states import ChannelName, Scene
+
+_SIGNED_LOCALLY = (Scene.WEB, Scene.H5, Scene.APP)
+_BILL_TYPES = {"trade": "trade", "funds": "signcustomer"}
+_BILL_DOMAINS = ("alipay.com", "alipaydev.com")
+_ZIP_MAGIC = b"PK"
+
+
+class AlipayChannel(AlipayFreezer):
+    name = ChannelName.ALIPAY
+    rules = Rules(
+        min_expiry=5 * MINUTE,
+        refund_spacing=3.0,
+        cancel_window=DAY,
+        transfer_resend_window=None,
+        transfer_query_window=None,
+        cancels_transfers=False,
+        new_number_after_unknown_qr=True,
+        closed_after_paid_means_refunded=True,
+    )
+
+    def __init__(self, settings: AlipaySettings, notify_url: str, gateway: AlipayGateway) -> None:
+        super().__init__(settings, notify_url)
+        self.merchant = merchant_of(self._owner())
+        self._gateway = gateway
+        self._call = gateway.call
+
+    async def create_payment(self, trade: Frozen) -> Answer[CreateOutcome]:
+        method, content, urls = trade["method"], trade["content"], trade["urls"]
+        if trade["scene"] not in _SIGNED_LOCALLY:
+            read = partial(reading.created, trade)
+            return await self._call(trade, method, content, codes.ORDER, read, urls=urls)
+        order = form_encoded(self._gateway.signed_params(trade, method, content, urls))
+        checkout = (
+            {"kind": "app", "params": {"orderStr": order}}
+            if trade["scene"] == Scene.APP
+            else {"kind": "redirect", "url": f"{self._gateway.url}?{order}"}
+        )
+        exchange = Exchange("SIGNED", request={"call": method, **masked(content, trade)})
+        return Answer(Credential(checkout, math.inf), exchange)
+
+    async def query_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        read = partial(reading.queried, trade)
+        return await self._call(trade, "alipay.trade.query", trade_key(trade), codes.QUERY, read)
+
+    async def close_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        read = partial(reading.closed, trade)
+        return await self._call(trade, "alipay.trade.close", trade_key(trade), codes.CLOSE, read)
+
+    async def cancel_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        read = partial(reading.cancelled, trade)
+        return await self._call(trade, "alipay.trade.cancel", trade_key(trade), codes.CANCEL, read)
+
+    async def send_refund(self, refund: Frozen) -> Answer[PayoutOutcome]:
+        method, read = "alipay.trade.refund", partial(reading.refunded, refund)
+        return await self._call(refund, method, refund["content"], codes.REFUND, read)
+
+    async def query_refund(self, refund: Frozen) -> Answer[PayoutOutcome]:
+        method, read = "alipay.trade.fastpay.refund.query", partial(reading.refund_queried, refund)
+        content = refund["key"] | {"query_options": ["gmt_refund_pay"]}
+        return await self._call(refund, method, content, codes.REFUND_QUERY, read)
+
+    async def redirect_refund(
+        self, refund: Frozen, channel_id: str, redirection: RefundRedirection
+    ) -> Answer[PayoutOutcome]:
+        return Answer(Refused(Cause.OTHER, "NOT_OFFERED", "Alipay has no abnormal refunds"))
+
+    async def send_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        method = f"alipay.fund.trans.{'toaccount' if transfer['legacy'] else 'uni'}.transfer"
+        read = partial(reading.transferred, transfer)
+        return await self._call(transfer, method, transfer["content"], codes.TRANSFER, read)
+
+    async def query_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        until = http.from_now(self._gateway.deadline)
+        answer = await self._query_transfer(transfer, transfer["product"] or TO_ACCOUNT, until)
+        if transfer["product"] or transfer["legacy"] or not isinstance(answer.outcome, NotFound):
+            return answer
+        # We did not make it, so it may have gone to a card, which is another product.
+        card = await self._query_transfer(transfer, TO_CARD, until)
+        lacks_product = isinstance(card.outcome, Refused) and card.outcome.cause != Cause.THROTTLE
+        return answer if lacks_product else card
+
+    async def _query_transfer(
+        self, transfer: Frozen, product: str, until: float
+    ) -> Answer[PayoutOutcome]:
+        method, content = "alipay.fund.trans.order.query", {"out_biz_no": transfer["number"]}
+        if not transfer["legacy"]:
+            method = "alipay.fund.trans.common.query"
+            content |= {"product_code": product, "biz_scene": TRANSFER_SCENE}
+        read = partial(reading.transfer, transfer)
+        return await self._call(transfer, method, content, codes.TRANSFER_QUERY, read, until=until)
+
+    async def cancel_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        return Answer(Refused(Cause.OTHER, "NOT_OFFERED", "Alipay cannot cancel a transfer"))
+
+    async def fetch_bill(
+        self, kind: BillKind, day: date
+    ) -> Answer[BillFiles | BillNotReady | NoAnswer]:
+        def read(fields: Fields) -> str:
+            url = required(fields, "bill_download_url", reading.MAX_URL_LENGTH)
+            if not http.is_trusted(url, [self._gateway.url], _BILL_DOMAINS):
+                raise Unreadable("the download link leads away from Alipay", "FOREIGN_LINK")
+            return url
+
+        method = "alipay.data.dataservice.bill.downloadurl.query"
+        content = {"bill_type": _BILL_TYPES[kind], "bill_date": day.isoformat()}
+        answer = await self._call(self._owner(), method, content, codes.BILL, read)
+        if isinstance(answer.outcome, str):  # The link lasts 30 seconds.
+            return replace(answer, outcome=await self._download(answer.outcome))
+        return answer
+
+    async def _download(self, url: str) -> BillFiles | NoAnswer:
+        reply = await self._gateway.download(url)
+        if not isinstance(reply, http.Reply):
+            return reply
+        if reply.status != 200 or not reply.body.startswith(_ZIP_MAGIC):
+            return Unknown("BILL_DAMAGED", f"the link gave HTTP {reply.status} and no zip file")
+        return BillFiles((reply.body,))
+
+    async def read_notification(
+        self, headers: Mapping[str, str], body: bytes
+    ) -> Answer[Trade | PayoutReport | Nudge | None]:
+        try:
+            form = Form(headers.get("content-type", ""), body)
+            await self._gateway.verify_notification(form)
+            fields: Fields = form.fields()
+            if required(fields, "app_id") != self._settings.app_id:
+                raise Unreadable("the message is for another app")
+            event = code_in(fields, "notify_type") or code_in(fields, "msg_method")
+            news: Trade | Nudge | None = None
+            if event == "trade_status_sync":
+                news = reading.trade(fields, self._named_merchant(fields))
+            elif event == "alipay.fund.trans.order.changed":
+                fields = {**fields, **json_object(fields.get("biz_content", ""))}
+                news = Nudge(self.merchant, required(fields, "out_biz_no"))
+            return Answer(news, Exchange(event, optional(fields, "notify_id"), masked(fields, {})))
+        except Unreadable as error:
+            raise BadNotification(str(error)) from None
+
+    def _named_merchant(self, fields: Fields) -> str:
+        """A service provider's app hears of all its sellers; any other app, only of its own."""
+        seller_id = required(fields, "seller_id")
+        if seller_id != self._settings.seller_id and not self._settings.app_auth_token:
+            raise Unreadable("the message is for another seller; check seller_id")
+        return merchant_of({"seller_id": seller_id})
+
+    def acknowledge(self, problem: str | None = None, status: int = 400) -> Acknowledgement:
+        if problem is None:
+            return Acknowledgement(200, "text/plain", b"success")
+        return Acknowledgement(status, "text/plain", b"fail")
+
+    async def diagnose(self) -> list[Finding]:
+        return await doctor.diagnose(self._gateway, self._notify_url, self._owner())

@@ -1,0 +1,204 @@
+"""From our requests to Alipay's, in the form in which they are stored and resent."""
+
+import re
+from typing import Any
+
+from daozhang.channels.alipay.gateway import alipay_time
+from daozhang.channels.base import Frozen, PaymentOrder, RefundOrder
+from daozhang.channels.fields import present
+from daozhang.channels.text import safe_text
+from daozhang.config.accounts import AlipaySettings
+from daozhang.model.errors import invalid
+from daozhang.model.money import to_yuan
+from daozhang.model.requests import Payee, PayeeIdType, Payer, TransferRequest, WayToPay
+from daozhang.model.states import Scene
+
+_METHODS_AND_PRODUCTS = {
+    Scene.QR: ("alipay.trade.precreate", None),  # The product depends on the merchant's contract.
+    Scene.BARCODE: ("alipay.trade.pay", "FACE_TO_FACE_PAYMENT"),
+    Scene.JSAPI: ("alipay.trade.create", "JSAPI_PAY"),
+    Scene.MINI_PROGRAM: ("alipay.trade.create", "JSAPI_PAY"),
+    Scene.WEB: ("alipay.trade.page.pay", "FAST_INSTANT_TRADE_PAY"),
+    Scene.H5: ("alipay.trade.wap.pay", "QUICK_WAP_WAY"),
+    Scene.APP: ("alipay.trade.app.pay", "QUICK_MSECURITY_PAY"),
+}
+TO_ACCOUNT = "TRANS_ACCOUNT_NO_PWD"
+TO_CARD = "TRANS_BANKCARD_NO_PWD"
+TRANSFER_SCENE = "DIRECT_TRANSFER"
+_IDENTITY_TYPES = {
+    "user_id": "ALIPAY_USER_ID",
+    "openid": "ALIPAY_OPEN_ID",
+    "logon_id": "ALIPAY_LOGON_ID",
+    "bank_card": "BANKCARD_ACCOUNT",
+}
+_LEGACY_TYPES = {
+    "user_id": "ALIPAY_USERID",
+    "openid": "ALIPAY_OPENID",
+    "logon_id": "ALIPAY_LOGONID",
+}
+_USER_ID = re.compile(r"2088[0-9]{12}")
+_ID_SHAPES: dict[PayeeIdType, re.Pattern[str]] = {
+    "user_id": _USER_ID,
+    "logon_id": re.compile(r".+@.+|1[0-9]{10}|[0-9]{1,4}-[0-9]+"),
+    "bank_card": re.compile(r"[0-9]{12,30}"),
+}
+_BARCODE = re.compile(r"(?:2[5-9]|30)[0-9]{14,22}")
+_MAX_STORE_LENGTH = 32
+_MIN_TRANSFER_FEN = 10
+_OWNER = ("app_id", "seller_id", "app_auth_token")
+
+
+def merchant_of(frozen: Frozen) -> str:
+    return f"alipay:{frozen['seller_id']}"
+
+
+def trade_key(trade: Frozen) -> dict[str, str]:
+    """Never both: Alipay would ignore our number."""
+    if trade["number"]:
+        return {"out_trade_no": trade["number"]}
+    return {"trade_no": trade["channel_id"]}
+
+
+class AlipayFreezer:
+    def __init__(self, settings: AlipaySettings, notify_url: str) -> None:
+        self._settings = settings
+        self._notify_url = notify_url
+
+    def _owner(self) -> Frozen:
+        token = self._settings.app_auth_token
+        return {
+            "app_id": self._settings.app_id,
+            "seller_id": self._settings.seller_id,
+            "app_auth_token": token.get_secret_value() if token else None,
+        }
+
+    def _require_own_app(self, app_id: str | None) -> None:
+        if app_id not in (None, self._settings.app_id):
+            raise invalid("app_id", "an Alipay app has its own keys, so it needs its own account")
+
+    def freeze_lookup(self, number: str | None = None, *, channel_id: str | None = None) -> Frozen:
+        if not (number or channel_id):
+            raise invalid("number", "give the order's number, or Alipay's trade_no")
+        return self._owner() | {"number": number, "channel_id": channel_id}
+
+    def freeze_payment(self, order: PaymentOrder) -> Frozen:
+        way = order.way
+        method, product = _METHODS_AND_PRODUCTS[way.scene]
+        if len(way.store or "") > _MAX_STORE_LENGTH:
+            raise invalid("store", f"is longer than {_MAX_STORE_LENGTH} characters")
+        content = present(
+            out_trade_no=order.number,
+            total_amount=to_yuan(order.amount_fen),
+            subject=safe_text(order.subject, max_bytes=256) or "商品",
+            product_code=product or self._settings.qr_product,
+            time_expire=alipay_time(order.expires_at),
+            store_id=way.store,
+            **self._scene_fields(way),
+        )
+        return_url = way.return_url if way.scene in (Scene.WEB, Scene.H5) else None
+        return self.freeze_lookup(order.number) | {
+            "scene": way.scene.value,
+            "amount_fen": order.amount_fen,
+            "method": method,
+            "content": content,
+            "urls": present(notify_url=self._notify_url, return_url=return_url),
+        }
+
+    def _scene_fields(self, way: WayToPay) -> dict[str, Any]:
+        payer = way.payer or Payer()
+        if way.scene in (Scene.JSAPI, Scene.MINI_PROGRAM):
+            buyer = payer.buyer_id or payer.openid
+            if buyer is None:
+                raise invalid("payer.buyer_id", f"Alipay needs it, or an openid, for {way.scene}")
+            app_id = way.app_id or self._settings.app_ids.get(way.scene, self._settings.app_id)
+            name = "buyer_id" if _USER_ID.fullmatch(buyer) else "buyer_open_id"
+            return {name: buyer, "op_app_id": app_id}
+        self._require_own_app(way.app_id)
+        if way.scene is Scene.BARCODE:
+            if not _BARCODE.fullmatch(payer.auth_code or ""):
+                detail = "must be an Alipay barcode: 16 to 24 digits that start with 25 to 30"
+                raise invalid("payer.auth_code", detail)
+            return {"scene": "bar_code", "auth_code": payer.auth_code}
+        return {"quit_url": way.return_url} if way.scene is Scene.H5 else {}
+
+    def freeze_refund(self, order: RefundOrder) -> Frozen:
+        key = trade_key(order.trade) | {"out_request_no": order.number}
+        content = key | present(
+            refund_amount=to_yuan(order.amount_fen),
+            refund_reason=safe_text(order.reason or "", max_bytes=256),
+        )
+        owner = {name: order.trade[name] for name in _OWNER}
+        return owner | {"number": order.number, "key": key, "content": content}
+
+    def freeze_transfer_lookup(self, number: str) -> Frozen:
+        legacy = self._settings.transfer_method == "legacy"
+        return self._owner() | {"number": number, "legacy": legacy, "product": None}
+
+    async def freeze_transfer(self, number: str, request: TransferRequest) -> Frozen:
+        self._require_own_app(request.app_id)
+        if request.amount_fen < _MIN_TRANSFER_FEN:
+            raise invalid("amount_fen", f"Alipay transfers at least {_MIN_TRANSFER_FEN} fen")
+        payee = request.payee
+        id_type = payee.id_type or self._settings.payee_id_type or _id_type_by_shape(payee)
+        frozen = self.freeze_transfer_lookup(number)
+        remark = safe_text(request.remark, max_bytes=200, max_characters=100) or "转账"
+        content: dict[str, Any] = {"out_biz_no": number, "remark": remark}
+        product = TO_CARD if id_type == "bank_card" else TO_ACCOUNT
+        if frozen["legacy"]:
+            content |= _legacy_fields(request, id_type)
+        else:
+            content |= {
+                "trans_amount": to_yuan(request.amount_fen),
+                "product_code": product,
+                "biz_scene": TRANSFER_SCENE,
+                "order_title": safe_text(remark, max_bytes=128),
+                "payee_info": _payee_info(payee, id_type),
+                **self._transfer_scene(request),
+            }
+        return frozen | {"product": product, "content": content}
+
+    def _transfer_scene(self, request: TransferRequest) -> dict[str, Any]:
+        scene = request.scene or self._settings.transfer_scene
+        usual = self._settings.transfer_report if scene == self._settings.transfer_scene else {}
+        infos = [
+            {"info_type": kind, "info_content": safe_text(text, max_bytes=256)}
+            for kind, text in (request.scene_report or usual).items()
+        ]
+        if infos and scene is None:
+            raise invalid("scene", "a scene_report needs its scene; or set transfer_scene")
+        if not all(info["info_content"] for info in infos):
+            raise invalid("scene_report", "each entry needs some text besides emoji")
+        return present(transfer_scene_name=scene, transfer_scene_report_infos=infos)
+
+    def may_bounce(self, transfer: Frozen) -> bool:
+        return bool(transfer["product"] == TO_CARD)
+
+
+def _id_type_by_shape(payee: Payee) -> PayeeIdType:
+    return next((kind for kind, shape in _ID_SHAPES.items() if shape.fullmatch(payee.id)), "openid")
+
+
+def _name_of(payee: Payee) -> str:
+    return (payee.name or "").strip()
+
+
+def _payee_info(payee: Payee, id_type: PayeeIdType) -> dict[str, Any]:
+    if payee.name is None and id_type in ("logon_id", "bank_card"):
+        raise invalid("payee.name", f"Alipay needs it to pay a {id_type}")
+    return present(
+        identity=payee.id,
+        identity_type=_IDENTITY_TYPES[id_type],
+        name=_name_of(payee),
+        bankcard_ext_info=id_type == "bank_card" and {"account_type": "2"},  # A person's card.
+    )
+
+
+def _legacy_fields(request: TransferRequest, id_type: PayeeIdType) -> dict[str, Any]:
+    if id_type not in _LEGACY_TYPES:
+        raise invalid("payee.id_type", 'a bank card needs transfer_method = "uni"')
+    return present(
+        payee_type=_LEGACY_TYPES[id_type],
+        payee_account=request.payee.id,
+        payee_real_name=_name_of(request.payee),
+        amount=to_yuan(request.amount_fen),
+    )

@@ -1,0 +1,32 @@
+"""From an account's settings to its channel."""
+
+from random import Random
+
+import httpx
+
+from daozhang.channels.alipay.client import AlipayChannel
+from daozhang.channels.alipay.gateway import AlipayGateway
+from daozhang.channels.base import Channel
+from daozhang.channels.wechat.client import WechatChannel
+from daozhang.channels.wechat.gateway import WechatGateway
+from daozhang.config.accounts import AlipaySettings, WechatSettings
+from daozhang.model.clock import Clock
+
+
+def build_channel(
+    settings: WechatSettings | AlipaySettings,
+    *,
+    notify_url: str,
+    transport: httpx.AsyncBaseTransport,
+    clock: Clock,
+    random: Random,
+    deadline: float,
+) -> Channel:
+    """Does no I/O. `deadline` is the seconds that one call may take; bills get longer.
+
+    Raises ValueError, naming the setting and the fix, for keys that cannot work.
+    """
+    if isinstance(settings, WechatSettings):
+        wechat = WechatGateway(settings, transport, clock, random, deadline)
+        return WechatChannel(settings, notify_url, wechat)
+    return AlipayChannel(settings, notify_url, AlipayGateway(settings, transport, clock, deadline))

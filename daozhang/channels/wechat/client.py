@@ -1,0 +1,257 @@
+"""One WeChat Pay merchant, or one sub-merchant of a service provider."""
+
+from collections.abc import Mapping
+from datetime import date
+from functools import partial
+from urllib.parse import quote, urlencode
+
+from daozhang.channels import http
+from daozhang.channels.base import (
+    Acknowledgement,
+    BadNotification,
+    BillFiles,
+    BillKind,
+    BillNotReady,
+    Finding,
+    Frozen,
+    Rules,
+)
+from daozhang.channels.checks import PROBE_NUMBER
+from daozhang.channels.fields import (
+    Fields,
+    Unreadable,
+    code_in,
+    compact_json,
+    expect,
+    json_object,
+    optional,
+    present,
+    required,
+    section,
+)
+from daozhang.channels.masking import masked
+from daozhang.channels.wechat import bills, checkout, codes, doctor, reading
+from daozhang.channels.wechat.freezing import (
+    ENDPOINTS,
+    WechatFreezer,
+    fitting,
+    merchant_fields,
+    merchant_of,
+)
+from daozhang.channels.wechat.gateway import WechatGateway
+from daozhang.channels.wechat.keyring import decrypt, encrypt
+from daozhang.config.accounts import WechatSettings
+from daozhang.model.clock import DAY, MINUTE
+from daozhang.model.errors import Problem
+from daozhang.model.outcomes import (
+    Answer,
+    Cause,
+    CreateOutcome,
+    Done,
+    Exchange,
+    NoAnswer,
+    NotSent,
+    Nudge,
+    PayoutOutcome,
+    PayoutReport,
+    Refused,
+    Trade,
+    TradeOutcome,
+    TradeStatus,
+)
+from daozhang.model.requests import RefundRedirection
+from daozhang.model.states import ChannelName, Scene
+
+_REFUNDS = "/v3/refund/domestic/refunds"
+_TRANSFERS = "/v3/fund-app/mch-transfer/transfer-bills"
+_EVENTS = {
+    "TRANSACTION.SUCCESS": reading.trade,
+    "REFUND.SUCCESS": reading.refund,
+    "REFUND.ABNORMAL": reading.refund,
+    "REFUND.CLOSED": reading.refund,
+    "MCHTRANSFER.BILL.FINISHED": reading.transfer,
+}
+
+
+class WechatChannel(WechatFreezer):
+    name = ChannelName.WECHAT
+    rules = Rules(
+        min_expiry=MINUTE,
+        refund_spacing=MINUTE,
+        cancel_window=DAY,  # Said to be 7 days, but not documented for v3.
+        transfer_resend_window=3 * DAY,
+        transfer_query_window=30 * DAY,
+        cancels_transfers=True,
+        new_number_after_unknown_qr=False,
+        closed_after_paid_means_refunded=False,
+    )
+
+    def __init__(self, settings: WechatSettings, notify_url: str, gateway: WechatGateway) -> None:
+        super().__init__(settings, notify_url, gateway)
+        self.merchant = merchant_of(self._owner())
+        self._call = gateway.call
+
+    async def create_payment(self, trade: Frozen) -> Answer[CreateOutcome]:
+        scene = Scene(trade["scene"])
+        path = f"{_transactions(trade)}/{ENDPOINTS[scene]}"
+        if scene is Scene.BARCODE:
+            charge = partial(_read_charge, trade)
+            return await self._call(trade, "POST", path, trade["body"], codes.BARCODE, charge)
+        credential = partial(checkout.credential, trade=trade, gateway=self._gateway)
+        return await self._call(trade, "POST", path, trade["body"], codes.ORDER, credential)
+
+    async def query_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        read = partial(_read_trade, trade)
+        return await self._call(trade, "GET", _query_path(trade), None, codes.QUERY, read)
+
+    async def close_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        def read(fields: Fields) -> Trade:
+            if fields:
+                raise Unreadable("the reply to a close has a body")
+            return Trade(merchant_of(trade), trade["number"], TradeStatus.CLOSED)
+
+        path = f"{_order_path(trade)}/close"
+        return await self._call(trade, "POST", path, merchant_fields(trade), codes.CLOSE, read)
+
+    async def cancel_payment(self, trade: Frozen) -> Answer[TradeOutcome]:
+        def read(fields: Fields) -> Done:
+            reading.expect_merchant(fields, trade)
+            expect(fields, "out_trade_no", trade["number"])
+            return Done()
+
+        path, body = f"{_order_path(trade)}/reverse", trade["apps"] | merchant_fields(trade)
+        return await self._call(trade, "POST", path, body, codes.REVERSE, read)
+
+    async def send_refund(self, refund: Frozen) -> Answer[PayoutOutcome]:
+        read = partial(_read_refund, refund)
+        return await self._call(refund, "POST", _REFUNDS, refund["body"], codes.REFUND, read)
+
+    async def query_refund(self, refund: Frozen) -> Answer[PayoutOutcome]:
+        path = f"{_REFUNDS}/{_segment(refund['number'])}"
+        if refund["sub_mch_id"]:
+            path += f"?sub_mchid={refund['sub_mch_id']}"
+        read = partial(_read_refund, refund)
+        return await self._call(refund, "GET", path, None, codes.REFUND_QUERY, read)
+
+    async def redirect_refund(
+        self, refund: Frozen, channel_id: str, redirection: RefundRedirection
+    ) -> Answer[PayoutOutcome]:
+        body = present(sub_mchid=refund["sub_mch_id"], out_refund_no=refund["number"])
+        serial, card = None, redirection.card
+        if redirection.to == "merchant":
+            body["type"] = "MERCHANT_BANK_CARD"
+        elif card is None:
+            return Answer(Refused(Cause.PARAMETER, "NO_CARD", "give the buyer's card", "card"))
+        else:
+            try:
+                name = fitting("card.name", card.name)
+                serial, key = await self._gateway.encryption_key()
+            except Problem as problem:
+                if problem.code == "unavailable":
+                    return Answer(NotSent("NO_CERTIFICATE"))
+                return Answer(Refused(Cause.PARAMETER, "BAD_CARD", problem.detail, problem.field))
+            body |= {"type": "USER_BANK_CARD", "bank_type": card.bank_type}
+            body |= {"bank_account": encrypt(key, card.account), "real_name": encrypt(key, name)}
+            refund = refund | {"card": card.model_dump()}  # So that no message may echo it.
+        path = f"{_REFUNDS}/{_segment(channel_id)}/apply-abnormal-refund"
+        read = partial(_read_refund, refund)
+        return await self._call(
+            refund, "POST", path, body, codes.ABNORMAL_REFUND, read, key_serial=serial
+        )
+
+    async def send_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        body, serial = transfer["body"], transfer["key_serial"]
+        read = partial(_read_transfer, transfer)
+        return await self._call(
+            transfer, "POST", _TRANSFERS, body, codes.TRANSFER, read, key_serial=serial
+        )
+
+    async def query_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        path, read = _transfer_path(transfer), partial(_read_transfer, transfer)
+        return await self._call(transfer, "GET", path, None, codes.TRANSFER_QUERY, read)
+
+    async def cancel_transfer(self, transfer: Frozen) -> Answer[PayoutOutcome]:
+        path, read = f"{_transfer_path(transfer)}/cancel", partial(_read_transfer, transfer)
+        return await self._call(transfer, "POST", path, None, codes.TRANSFER_CANCEL, read)
+
+    async def fetch_bill(
+        self, kind: BillKind, day: date
+    ) -> Answer[BillFiles | BillNotReady | NoAnswer]:
+        return await bills.fetch_bill(self._gateway, self._owner(), kind, day)
+
+    async def read_notification(
+        self, headers: Mapping[str, str], body: bytes
+    ) -> Answer[Trade | PayoutReport | Nudge | None]:
+        try:
+            await self._gateway.verify(headers, body, http.from_now(self._gateway.deadline))
+            envelope = json_object(body)
+            resource = section(envelope, "resource")
+            fields = json_object(decrypt(self._gateway.keyring.api_v3_keys, resource))
+            event, news = code_in(envelope, "event_type"), None
+            if read := _EVENTS.get(event):
+                app_id = optional(fields, "appid") or optional(fields, "sp_appid")
+                if app_id is not None and app_id not in self._apps:
+                    raise Unreadable("the message is for another app")
+                news = read(fields, reading.named_merchant(fields, self._settings.mch_id))
+            return Answer(news, Exchange(event, optional(envelope, "id"), masked(fields, {})))
+        except Unreadable as error:
+            raise BadNotification(str(error)) from None
+
+    def acknowledge(self, problem: str | None = None, status: int = 400) -> Acknowledgement:
+        if problem is None:
+            return Acknowledgement(200, "application/json", b'{"code":"SUCCESS"}')
+        body = compact_json({"code": "FAIL", "message": problem}).encode()
+        return Acknowledgement(status, "application/json", body)
+
+    async def diagnose(self) -> list[Finding]:
+        probe_path = _query_path(self.freeze_lookup(PROBE_NUMBER))
+        return await doctor.diagnose(self._gateway, self._notify_url, probe_path)
+
+
+def _segment(number: str) -> str:
+    return quote(number, safe="")
+
+
+def _transactions(trade: Frozen) -> str:
+    return "/v3/pay/partner/transactions" if trade["sub_mch_id"] else "/v3/pay/transactions"
+
+
+def _order_path(trade: Frozen) -> str:
+    if trade["number"]:
+        return f"{_transactions(trade)}/out-trade-no/{_segment(trade['number'])}"
+    return f"{_transactions(trade)}/id/{_segment(trade['channel_id'])}"
+
+
+def _query_path(trade: Frozen) -> str:
+    return f"{_order_path(trade)}?{urlencode(merchant_fields(trade))}"
+
+
+def _transfer_path(transfer: Frozen) -> str:
+    return f"{_TRANSFERS}/out-bill-no/{_segment(transfer['number'])}"
+
+
+def _read_trade(trade: Frozen, fields: Fields) -> Trade:
+    if reading.named_merchant(fields, trade["mch_id"]) != merchant_of(trade):
+        raise Unreadable("the message is for another sub-merchant", "MISMATCH")
+    expect(fields, "out_trade_no", trade["number"])
+    expect(fields, "transaction_id", trade["channel_id"])
+    required(fields, "out_trade_no" if trade["number"] else "transaction_id")
+    return reading.trade(fields, merchant_of(trade))
+
+
+def _read_charge(trade: Frozen, fields: Fields) -> Trade:
+    if fields.get("code") == "USERPAYING":
+        return Trade(merchant_of(trade), trade["number"], TradeStatus.PAYING)
+    return _read_trade(trade, fields)
+
+
+def _read_refund(refund: Frozen, fields: Fields) -> PayoutReport:
+    reading.expect_merchant(fields, refund)
+    expect(fields, "out_refund_no", refund["number"])
+    return reading.refund(fields, merchant_of(refund))
+
+
+def _read_transfer(transfer: Frozen, fields: Fields) -> PayoutReport:
+    reading.expect_merchant(fields, transfer)
+    expect(fields, "out_bill_no", transfer["number"])
+    return reading.transfer(fields, merchant_of(transfer), transfer)

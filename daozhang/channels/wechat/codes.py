@@ -1,0 +1,80 @@
+"""What each WeChat Pay error code says about the request that drew it.
+
+The tables apply to 4xx replies. A 5xx, and any code that is not listed, is unknown.
+"""
+
+from daozhang.channels.base import BillFiles, BillNotReady
+from daozhang.channels.verdicts import Table, Verdict, rows
+from daozhang.model.outcomes import Cause, NotFound, NumberUsed, Unknown
+
+
+def plain(code: str) -> str:
+    """Some endpoints spell the same codes without underscores."""
+    return code.replace("_", "")
+
+
+def _table(*groups: tuple[Verdict, str]) -> Table:
+    return {plain(code): verdict for code, verdict in rows(*groups).items()}
+
+
+_RATE_LIMITS = "FREQUENCY_LIMITED RATELIMIT_EXCEEDED FREQUENCY_LIMIT_EXCEED FREQUENCY_LIMIT"
+_MISCONFIGURED = (Cause.CONFIGURATION, "SIGN_ERROR NO_AUTH MCH_NOT_EXISTS APPID_MCHID_NOT_MATCH")
+_THROTTLED = (Cause.THROTTLE, f"{_RATE_LIMITS} RULE_LIMIT")
+_BAD_PARAMETER = (Cause.PARAMETER, "PARAM_ERROR")
+# INVALID_REQUEST is what a repeat with other parameters, or of a closed number, really draws.
+_USED = (NumberUsed, "OUT_TRADE_NO_USED ORDER_PAID ORDER_CLOSED INVALID_REQUEST")
+# A refused query says nothing of the record, so it is never final.
+_ANY_QUERY = (_MISCONFIGURED, _THROTTLED, (Cause.CONFIGURATION, "PARAM_ERROR INVALID_REQUEST"))
+
+ORDER = _table(_MISCONFIGURED, _THROTTLED, _BAD_PARAMETER, _USED)
+BARCODE = _table(
+    _MISCONFIGURED,
+    (Cause.THROTTLE, _RATE_LIMITS),
+    _BAD_PARAMETER,
+    _USED,
+    (NumberUsed, "ORDER_REVERSED BUYER_MISMATCH"),
+    (Cause.BUYER, "NOT_ENOUGH NOT_SUPORT_CARD AUTH_CODE_EXPIRE AUTH_CODE_INVALID AUTH_CODE_ERROR"),
+)
+QUERY = _table(*_ANY_QUERY, (NotFound, "ORDER_NOT_EXIST"))
+CLOSE = _table(_MISCONFIGURED, (Cause.THROTTLE, _RATE_LIMITS), (NotFound, "ORDER_NOT_EXIST"))
+REVERSE = {**CLOSE, **_table((Cause.OTHER, "REVERSE_EXPIRE"))}
+
+# A refund or transfer may have been accepted in spite of a rate limit.
+REFUND = _table(
+    _MISCONFIGURED,
+    _BAD_PARAMETER,
+    (Unknown, f"{_RATE_LIMITS} REFUND_FEE_MISMATCH"),
+    (Cause.BALANCE, "NOT_ENOUGH"),
+    (Cause.PAYEE, "USER_ACCOUNT_ABNORMAL"),
+    (Cause.PARAMETER, "TRADE_OVERDUE"),
+    (Cause.OTHER, "INVALID_REQUEST"),
+    (Cause.CONFIGURATION, "RESOURCE_NOT_EXISTS"),  # It denies an order that it told us was paid.
+)
+REFUND_QUERY = _table(*_ANY_QUERY, (NotFound, "RESOURCE_NOT_EXISTS"))
+ABNORMAL_REFUND = _table(
+    _MISCONFIGURED, _BAD_PARAMETER, (Cause.OTHER, "INVALID_REQUEST RESOURCE_NOT_EXISTS")
+)
+
+TRANSFER = _table(
+    _MISCONFIGURED,
+    _BAD_PARAMETER,
+    (Unknown, f"{_RATE_LIMITS} ALREADY_EXISTS"),
+    (Cause.BALANCE, "NOT_ENOUGH"),
+    (Cause.PAYEE, "USER_ERROR"),
+    (Cause.OTHER, "INVALID_REQUEST"),  # IP allow-list, quota, name or openid: some can be mended.
+)
+TRANSFER_QUERY = _table(*_ANY_QUERY, (NotFound, "NOT_FOUND"))
+TRANSFER_CANCEL: Table = {}
+TRANSFER_FAILURES = rows(
+    (Cause.PAYEE, "NAME_NOT_CORRECT REAL_NAME_CHECK_FAIL ID_CARD_NOT_CORRECT OPENID_INVALID"),
+    (Cause.PAYEE, "ACCOUNT_FROZEN ACCOUNT_NOT_EXIST PAYEE_ACCOUNT_ABNORMAL"),
+)
+
+BILL = _table(
+    _MISCONFIGURED,
+    _THROTTLED,
+    (Cause.PARAMETER, "PARAM_ERROR INVALID_REQUEST"),
+    (lambda code: BillNotReady(code, may_be_empty=False), "STATEMENT_CREATING"),
+    (lambda code: BillFiles(()), "NO_STATEMENT_EXIST"),
+)
+DOWNLOAD = _table(_MISCONFIGURED, _THROTTLED)
