@@ -99,7 +99,9 @@ PAYOUT_MOVES: dict[PayoutState, frozenset[PayoutState]] = {
     PayoutState.UNKNOWN: _IN_FLIGHT | FINAL_PAYOUT_STATES,
     PayoutState.AWAITING_PAYEE: _IN_FLIGHT | FINAL_PAYOUT_STATES,
     PayoutState.SUCCEEDED: frozenset({PayoutState.RETURNED}),  # A card transfer bounces.
-    PayoutState.FAILED: frozenset({PayoutState.CREATED, PayoutState.SUCCEEDED}),
+    PayoutState.FAILED: frozenset(
+        {PayoutState.CREATED, PayoutState.AWAITING_APPROVAL, PayoutState.SUCCEEDED}
+    ),
     PayoutState.CANCELLED: frozenset({PayoutState.SUCCEEDED}),
     PayoutState.RETURNED: frozenset(),
 }

@@ -1,0 +1,108 @@
+"""The one settings file."""
+
+import ipaddress
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, PositiveInt, StringConstraints, ValidationError, model_validator
+
+from daozhang.config.accounts import AnyAccountSettings
+from daozhang.config.values import BaseUrl, Secret, Section
+from daozhang.model.access import ROLES, Permission, Role
+from daozhang.model.timing import Timing
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+class SettingsError(Exception):
+    """The settings cannot be used. The message names the field and the fix."""
+
+
+class LedgerSettings(Section):
+    url: Secret
+    keys: Annotated[list[Secret], Field(min_length=1)]  # The first encrypts; any decrypts.
+    pool_size: PositiveInt = 8
+
+
+class TemporalSettings(Section):
+    address: str = "127.0.0.1:7233"
+    namespace: str = "default"
+    task_queue: str = "daozhang"
+    ui_url: BaseUrl | None = None
+
+
+class TokenSettings(Section):
+    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+    roles: list[Role] = []
+    permissions: list[Permission] = []
+
+    @property
+    def granted(self) -> frozenset[Permission]:
+        return frozenset(self.permissions).union(*(ROLES[role] for role in self.roles))
+
+
+class OpsSettings(Section):
+    approvals: PositiveInt = 2
+
+
+class Settings(Section):
+    public_url: BaseUrl  # Where the channels' callbacks and the buyers reach the API.
+    speed: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 1
+    ledger: LedgerSettings
+    temporal: TemporalSettings = TemporalSettings()
+    accounts: Annotated[dict[Name, AnyAccountSettings], Field(min_length=1)]
+    tokens: dict[Name, TokenSettings] = {}
+    ops: OpsSettings = OpsSettings()
+    timing: Timing = Timing()
+
+    @model_validator(mode="after")
+    def _speed_is_for_the_sandbox(self) -> Self:
+        for name, account in self.accounts.items():
+            if self.speed != 1 and not is_local(account.base_url):
+                raise ValueError(
+                    f"speed is for the sandbox only, but accounts.{name}.base_url is "
+                    f"{account.base_url}; remove speed"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _one_name_per_token(self) -> Self:
+        if len({token.sha256 for token in self.tokens.values()}) < len(self.tokens):
+            raise ValueError("two names under tokens have the same sha256; give each its own token")
+        return self
+
+
+def is_local(url: str) -> bool:
+    """Loopback, or a bare name such as a container's: no channel lives at either."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return "." not in host
+
+
+def parse_settings(table: dict[str, Any], directory: Path = Path()) -> Settings:
+    """Check a table of settings. Files that it names are relative to `directory`."""
+    try:
+        return Settings.model_validate(table, context={"directory": directory})
+    except ValidationError as error:
+        raise SettingsError("\n".join(map(_describe, error.errors()))) from None
+
+
+def load_settings(path: Path | str) -> Settings:
+    path = Path(path)
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read {path}: {error}") from None
+    return parse_settings(table, path.parent)
+
+
+def _describe(error: Any) -> str:
+    location = list(error["loc"])
+    if location[:1] == ["accounts"] and len(location) > 2:
+        del location[2]  # The channel that pydantic chose, which is no part of the file.
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(map(str, location))}: {message}" if location else str(message)

@@ -1,0 +1,110 @@
+"""Why a case opens, and what the operator should do about it."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    CREATE_UNKNOWN = "create_unknown"
+    CLOSE_UNKNOWN = "close_unknown"
+    TILL_UNKNOWN = "till_unknown"
+    PAYOUT_UNKNOWN = "payout_unknown"
+    PAYOUT_STUCK = "payout_stuck"
+    QUEUED_TOO_LONG = "queued_too_long"
+    BALANCE_SHORT = "balance_short"
+    QUOTA_REACHED = "quota_reached"
+    CONFIGURATION = "configuration"
+    REFUND_ABNORMAL = "refund_abnormal"
+    REFUND_TO_MERCHANT = "refund_to_merchant"
+    AWAITING_OPERATOR = "awaiting_operator"
+    AUTO_REFUND_FAILED = "auto_refund_failed"
+    MISMATCH = "mismatch"
+    REFUNDED_BEFORE_SEEN = "refunded_before_seen"
+    CONTRADICTED = "contradicted"
+    UNKNOWN_NUMBER = "unknown_number"
+
+
+# These describe a condition that lasts, so they end with it and cannot be closed by hand.
+SELF_CLOSING = frozenset(
+    {
+        Reason.CREATE_UNKNOWN,
+        Reason.CLOSE_UNKNOWN,
+        Reason.TILL_UNKNOWN,
+        Reason.PAYOUT_UNKNOWN,
+        Reason.PAYOUT_STUCK,
+        Reason.QUEUED_TOO_LONG,
+        Reason.BALANCE_SHORT,
+        Reason.QUOTA_REACHED,
+        Reason.CONFIGURATION,
+        Reason.REFUND_ABNORMAL,
+        Reason.REFUND_TO_MERCHANT,
+        Reason.AWAITING_OPERATOR,
+    }
+)
+
+_KEEPS_ASKING = "daozhang keeps asking, and the case closes when the channel answers."
+_SYSTEM_ERROR = "If Alipay keeps answering SYSTEM_ERROR, check the parameters in the journal."
+
+ADVICE: dict[Reason, str] = {
+    Reason.CREATE_UNKNOWN: (
+        "The buyer has no way to pay yet. Check the channel's status; repeating the request "
+        f"tries again, and the order closes at its expiry. {_SYSTEM_ERROR}"
+    ),
+    Reason.CLOSE_UNKNOWN: (
+        f"The order may be paid or still payable, so do not release its stock. {_KEEPS_ASKING} "
+        "If it never does, look the number up in the merchant portal and resolve the payment."
+    ),
+    Reason.TILL_UNKNOWN: (
+        "The buyer may have been charged: do not scan again. Ask to see the buyer's wallet or "
+        f"look the number up in the merchant portal. {_KEEPS_ASKING} {_SYSTEM_ERROR}"
+    ),
+    Reason.PAYOUT_UNKNOWN: (
+        f"The money may have left: do not pay again by other means. {_KEEPS_ASKING} If it never "
+        f"does, look the number up in the merchant portal and resolve the record. {_SYSTEM_ERROR}"
+    ),
+    Reason.PAYOUT_STUCK: (
+        "The channel has the request but has not finished it. Check the account's balance, then "
+        "ask the channel's support, quoting the number. Do not pay again by other means."
+    ),
+    Reason.QUEUED_TOO_LONG: "Nothing was sent. Approve or cancel it, or resume the account.",
+    Reason.BALANCE_SHORT: "Top the account up. The same number is sent again by itself.",
+    Reason.QUOTA_REACHED: (
+        "A limit at the channel was reached. Raise it or wait for the next period: the same "
+        "number is sent again by itself."
+    ),
+    Reason.CONFIGURATION: (
+        "The channel refuses this account. Run `daozhang doctor`, and check the contract and the "
+        "IP allow-list in the merchant portal."
+    ),
+    Reason.REFUND_ABNORMAL: (
+        "WeChat holds the money, since the buyer cannot receive it. Do not refund again: send it "
+        "to the buyer's card or back to the merchant with `daozhang ops redirect`."
+    ),
+    Reason.REFUND_TO_MERCHANT: (
+        "The refund went to the merchant's own account, so the buyer is still owed. Repay the "
+        "buyer another way, then resolve the refund as succeeded."
+    ),
+    Reason.AWAITING_OPERATOR: (
+        "A forced result needs approval, and nothing is sent meanwhile. Check the merchant "
+        "portal, then approve or reject the proposal."
+    ),
+    Reason.AUTO_REFUND_FAILED: (
+        "A second or late payment could not be returned. Retry the refund, or repay the buyer "
+        "another way and close this case."
+    ),
+    Reason.MISMATCH: (
+        "The channel's record under this number differs from ours. Compare the two in the "
+        "merchant portal, settle the difference there, then resolve the record."
+    ),
+    Reason.REFUNDED_BEFORE_SEEN: (
+        "The buyer paid, but some or all of it was refunded before daozhang saw it. Check the "
+        "merchant portal, then resolve the payment as paid or closed."
+    ),
+    Reason.CONTRADICTED: (
+        "The channel disagrees with an earlier result, and the ledger now follows the channel. "
+        "Undo whatever was done on that result, then close this case. Nothing is sent meanwhile."
+    ),
+    Reason.UNKNOWN_NUMBER: (
+        "Money moved under a number that is not in the ledger. Import the payment or refund it "
+        "in the merchant portal. If another system shares the account, declare its prefix."
+    ),
+}

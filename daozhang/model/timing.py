@@ -1,0 +1,87 @@
+"""Every business duration, in seconds. A workflow keeps the timing that it was started with."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from daozhang.model.clock import DAY, HOUR, MINUTE
+
+Gaps = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+MIN_SCALED_EXPIRY = 5.0
+
+# However fast business time runs, machines still need this long in real time.
+_REAL_FLOORS = {"horizon": 2.0, "lease": 4.0, "grace": 2.0, "watch_gap": 0.2, "retry_gap": 0.05}
+
+
+def _minutes(*values: float) -> tuple[float, ...]:
+    return tuple(value * MINUTE for value in values)
+
+
+class Timing(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    deadline: PositiveFloat = 10  # One HTTP call to a channel. Never scaled.
+    horizon: PositiveFloat = 10 * MINUTE  # By then a request no longer lands, nor a query lags.
+    lease: PositiveFloat = 45  # How long the sweep trusts a workflow after each of its steps.
+    grace: PositiveFloat = 5  # How late a workflow may be before the sweep wakes it.
+
+    retry_gap: PositiveFloat = 1
+    retry_gap_max: PositiveFloat = 10
+    retry_for: PositiveFloat = MINUTE
+    tries_before_case: PositiveInt = 3
+    slow_gap: PositiveFloat = 30
+    slow_gap_max: PositiveFloat = 30 * MINUTE
+
+    expiry: PositiveFloat = 15 * MINUTE
+    expiry_margin: PositiveFloat = 2 * MINUTE  # On top of the horizon.
+    create_tries: PositiveInt = 5
+    payment_gaps: Gaps = (5, 30, *_minutes(1, 3, 5, 10, 30))
+    poll_gap: PositiveFloat = 30
+    poll_for: PositiveFloat = 10 * MINUTE
+    close_after_polls: PositiveInt | None = None
+    watch_gap: PositiveFloat = 2
+    till_gap: PositiveFloat = 3
+    till_wait: PositiveFloat = 30
+
+    wechat_refund_gaps: Gaps = _minutes(1, 1, 1, 1, 1, 5, 10, 20, 30)
+    wechat_refund_patience: PositiveFloat = 10 * MINUTE
+    alipay_refund_gaps: Gaps = (10,)
+    alipay_refund_patience: PositiveFloat = MINUTE
+    transfer_gaps: Gaps = (10, 30, *_minutes(1, 5, 30))
+    refusal_gap: PositiveFloat = 10
+    processing_patience: PositiveFloat = 7 * DAY
+    queue_patience: PositiveFloat = DAY
+    forced_watch: PositiveFloat = 30 * DAY
+    bounce_watch: PositiveFloat = 10 * DAY
+    final_gap_max: PositiveFloat = 6 * HOUR
+
+    def scaled(self, speed: float) -> Self:
+        """The same timing with business time running `speed` times as fast."""
+        if speed == 1:
+            return self
+        faster: dict[str, Any] = {}
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if isinstance(value, tuple):
+                faster[name] = tuple(gap / speed for gap in value)
+            elif field.annotation is float and name != "deadline":
+                faster[name] = max(value / speed, min(value, _REAL_FLOORS.get(name, 0)))
+        return self.model_copy(update=faster)
+
+    @property
+    def call_timeout(self) -> float:
+        """The longest that an activity takes: the call, its turn at the gate, and the ledger."""
+        return self.deadline + 5
+
+    def back_off(self, tries: int) -> float:
+        return float(min(self.retry_gap * 2 ** min(max(tries - 1, 0), 16), self.retry_gap_max))
+
+    def slow(self, age: float, longest: float | None = None) -> float:
+        """The gap between queries of something that has been waiting for `age`."""
+        return min(max(age / 4, self.slow_gap), longest or self.slow_gap_max)
+
+
+def nth_gap(gaps: tuple[float, ...], done: int) -> float:
+    """The gap after `done` queries. The last one repeats."""
+    return gaps[min(done, len(gaps) - 1)]
