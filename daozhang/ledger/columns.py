@@ -1,0 +1,81 @@
+"""The column types of the ledger, and how a row's annotations become its table."""
+
+import dataclasses
+import json
+from enum import Enum
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from weakref import WeakKeyDictionary
+
+import sqlalchemy as sa
+from cryptography.fernet import InvalidToken, MultiFernet
+from sqlalchemy.dialects import mysql
+
+KEYRINGS: WeakKeyDictionary[sa.Dialect, MultiFernet] = WeakKeyDictionary()
+
+
+class WrongLedgerKey(Exception):
+    def __init__(self) -> None:
+        super().__init__("none of ledger.keys decrypts this row; add the key that wrote it")
+
+
+class SealedJson(sa.TypeDecorator[Any]):
+    """JSON encrypted under the ledger's keys: the one type for every sensitive field."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        if value is None:
+            return None
+        return KEYRINGS[dialect].encrypt(json.dumps(value).encode()).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        try:
+            return None if value is None else json.loads(KEYRINGS[dialect].decrypt(value))
+        except InvalidToken:
+            raise WrongLedgerKey from None
+
+
+def exact_text(length: int) -> sa.String:
+    """Text that compares case-sensitively, which MySQL does only when told to."""
+    exact = mysql.VARCHAR(length, collation="utf8mb4_bin")
+    return sa.String(length).with_variant(exact, "mysql", "mariadb")
+
+
+def serial() -> sa.BigInteger:
+    """A number that the database hands out, which SQLite does only for a plain INTEGER."""
+    return sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+Key = Annotated[str, exact_text(191)]
+Serial = Annotated[int, serial()]
+Sealed = Annotated[dict[str, Any], SealedJson()]
+Json = Annotated[dict[str, Any], sa.JSON(none_as_null=True)]
+
+_PLAIN_TYPES: dict[Any, Any] = {
+    bool: sa.Boolean,
+    int: sa.BigInteger,
+    float: sa.Double,
+    str: sa.Text,
+}
+
+
+def columns_of(row_type: type) -> list[sa.Column[Any]]:
+    """A column for each field that the row's constructor takes. Instants are epoch seconds."""
+    hints = get_type_hints(row_type, include_extras=True)
+    return [_column(f.name, hints[f.name]) for f in dataclasses.fields(row_type) if f.init]
+
+
+def _column(name: str, hint: Any) -> sa.Column[Any]:
+    nullable = type(None) in get_args(hint)
+    if nullable:
+        hint = get_args(hint)[0]
+    if get_origin(hint) is Annotated:
+        sql_type = get_args(hint)[1]
+    elif issubclass(hint, Enum):
+        sql_type = sa.Enum(
+            hint, native_enum=False, length=32, values_callable=lambda e: [m.value for m in e]
+        )
+    else:
+        sql_type = _PLAIN_TYPES[hint]
+    return sa.Column(name, sql_type, nullable=nullable, autoincrement=hint is Serial)

@@ -1,0 +1,120 @@
+"""The connection to the ledger. All SQL goes through `Ledger.transact` or `Ledger.read`."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from cryptography.fernet import Fernet, MultiFernet
+from sqlalchemy import exc
+
+from daozhang.ledger.columns import KEYRINGS
+
+T = TypeVar("T")
+
+_RACE_TRIES = 5
+_WAIT_SECONDS = 30
+_CONNECT_SECONDS = 5
+_POSTGRES_DEADLOCK = "40P01"
+_MYSQL_DEADLOCK = 1213
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+
+
+class LedgerUnavailable(Exception):
+    """The database did not answer. A write may or may not have been committed."""
+
+
+class Ledger:
+    def __init__(
+        self, url: str, keys: Sequence[str], *, pool_size: int = 8, inline: bool = False
+    ) -> None:
+        """`inline` runs SQL on the caller's own thread, which a simulation needs to repeat."""
+        self.engine = _create_engine(sa.make_url(url), pool_size)
+        KEYRINGS[self.engine.dialect] = MultiFernet([Fernet(key) for key in keys])
+        self._is_sqlite = self.engine.dialect.name == "sqlite"
+        self._inline = inline
+        self._readers = ThreadPoolExecutor(pool_size, "ledger-read")
+        # SQLite has one writer anyway, and a queue is fairer and faster than its busy loop.
+        self._writers = ThreadPoolExecutor(1 if self._is_sqlite else pool_size, "ledger-write")
+
+    async def transact(self, work: Callable[[sa.Connection], T]) -> T:
+        """Run `work` in one transaction. It runs again if it loses a race, so it only does SQL."""
+        return await self._dispatch(self._writers, work, write=True)
+
+    async def read(self, work: Callable[[sa.Connection], T]) -> T:
+        return await self._dispatch(self._readers, work, write=False)
+
+    def close(self) -> None:
+        self._writers.shutdown()
+        self._readers.shutdown()
+        self.engine.dispose()
+
+    async def _dispatch(
+        self, threads: ThreadPoolExecutor, work: Callable[[sa.Connection], T], *, write: bool
+    ) -> T:
+        if self._inline:
+            return self._run(work, write)
+        return await asyncio.get_running_loop().run_in_executor(threads, self._run, work, write)
+
+    def _run(self, work: Callable[[sa.Connection], T], write: bool, tries: int = _RACE_TRIES) -> T:
+        committing = False
+        try:
+            with self.engine.begin() as connection:
+                if self._is_sqlite:  # It ignores FOR UPDATE, so a writer locks at the start.
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                result = work(connection)
+                committing = True
+            return result
+        except exc.DBAPIError as error:
+            stale_connection = error.connection_invalidated and not committing
+            if tries > 1 and (stale_connection or _lost_a_race(error)):
+                return self._run(work, write, tries - 1)
+            if isinstance(error, exc.OperationalError | exc.InterfaceError):
+                raise LedgerUnavailable(str(error.orig)) from error
+            raise
+        except exc.TimeoutError as error:
+            raise LedgerUnavailable("no connection came free") from error
+
+
+def _lost_a_race(error: exc.DBAPIError) -> bool:
+    return (
+        isinstance(error, exc.IntegrityError)
+        or getattr(error.orig, "sqlstate", None) == _POSTGRES_DEADLOCK
+        or getattr(error.orig, "args", ())[:1] == (_MYSQL_DEADLOCK,)
+    )
+
+
+def _create_engine(url: sa.URL, pool_size: int) -> sa.Engine:
+    url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
+    pool: dict[str, Any] = {"pool_size": 2 * pool_size, "pool_timeout": _WAIT_SECONDS}
+    if url.get_backend_name() != "sqlite":
+        return sa.create_engine(
+            url,
+            isolation_level="READ COMMITTED",
+            connect_args={"connect_timeout": _CONNECT_SECONDS},
+            hide_parameters=True,
+            **pool,
+        )
+    engine = sa.create_engine(
+        url,
+        connect_args={
+            "isolation_level": None,
+            "timeout": _WAIT_SECONDS,
+            "check_same_thread": False,
+        },
+        hide_parameters=True,
+        **(pool if url.database else {"poolclass": sa.StaticPool}),
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def make_durable(connection: Any, _: Any) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")  # An intent must survive a power cut.
+
+    return engine

@@ -1,0 +1,273 @@
+"""The rows of the ledger. A JSON value is replaced, never changed in place, or it is not saved."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from daozhang.ledger.columns import Json, Key, Sealed, Serial
+from daozhang.model.cases import Reason
+from daozhang.model.outcomes import Cause, PayoutStatus
+from daozhang.model.standing import Finding
+from daozhang.model.states import (
+    FINAL_PAYMENT_STATES,
+    FINAL_PAYOUT_STATES,
+    AttemptState,
+    ChannelName,
+    Kind,
+    PaymentState,
+    PayoutState,
+    Ref,
+    RefundOrigin,
+    Scene,
+)
+
+
+@dataclass(kw_only=True, eq=False)
+class Case:
+    id: Key
+    reason: Reason
+    kind: Kind | None
+    record_id: Key | None
+    account: Key
+    amount_fen: int
+    detail: str
+    evidence: Json
+    opened_at: float
+    closed_at: float | None = None
+    closed_by: Key | None = None
+    closing_note: str | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Attempt:
+    """One number at one channel."""
+
+    kind: Kind
+    record_id: Key
+    ordinal: int
+    account: Key
+    channel: ChannelName
+    merchant: Key
+    number: Key
+    request: Sealed  # Frozen before the first send.
+    channel_id: Key | None = None
+    refusal: Json | None = None
+    disputed: bool = False  # The channel's record under this number differs from ours.
+
+    sends: int = 0
+    first_sent_at: float | None = None
+    quiet_at: float = 0  # From then on no send is outstanding.
+
+    finding: Finding = Finding.NONE
+    code: Key | None = None
+    since: float
+    calls: int = 0
+    called_at: float = 0
+    recheck_at: float | None = None  # A query must begin at or after this time.
+    queried_quiet: bool = False  # The latest query began with no send outstanding.
+
+    @property
+    def refusal_cause(self) -> Cause | None:
+        return Cause(self.refusal["cause"]) if self.refusal else None
+
+
+_LIVE = frozenset(
+    {
+        AttemptState.CREATING,
+        AttemptState.OPEN,
+        AttemptState.PAYING,
+        AttemptState.CLOSING,
+        AttemptState.CANCELLING,
+    }
+)
+
+
+@dataclass(kw_only=True, eq=False)
+class PaymentAttempt(Attempt):
+    state: AttemptState
+    scene: Scene | None
+    way: Sealed
+    expires_at: float
+    tries: int = 0  # Creates since a caller last asked for one.
+    number_used: Key | None = None  # The code by which the channel said so.
+    exposed: bool = False  # A credential was issued or a barcode was sent.
+    seen: bool = False  # The channel has shown that the trade exists.
+    escalated: bool = False
+    checkout: Sealed | None = None
+    checkout_expires_at: float | None = None
+    cancel_at: float | None = None
+    cancel_refused: bool = False
+    paid_at: float | None = None
+    payer_id: Key | None = None
+    payer_paid_fen: int | None = None
+    refund_busy_until: float = 0
+    refund_busy_with: Key | None = None
+    next_refund_slot: float = 0
+
+    @property
+    def is_barcode(self) -> bool:
+        return self.scene is Scene.BARCODE
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the order must wait for this attempt before it closes or moves on."""
+        return self.state in _LIVE
+
+    @property
+    def is_watched(self) -> bool:
+        return self.is_live or self.state is AttemptState.ABANDONED
+
+
+@dataclass(kw_only=True, eq=False)
+class PayoutAttempt(Attempt):
+    status: PayoutStatus | None = None  # As the channel last reported it.
+    dead: bool = False  # A query proved that this number will never pay.
+    confirmation: Sealed | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class RecordBase:
+    id: Key
+    account: Key
+    amount_fen: int
+    metadata: Json
+    created_at: float
+    version: int = 0
+    next_check_at: float | None = None
+    open_cases: int = 0
+    forced: bool = False
+    proposal: Json | None = None
+    last_command: str | None = None
+    cases: list[Case] = field(init=False, default_factory=list)  # The open ones.
+
+    def has_case(self, *reasons: Reason) -> bool:
+        return any(case.reason in reasons for case in self.cases)
+
+
+@dataclass(kw_only=True, eq=False)
+class Payment(RecordBase):
+    kind: ClassVar[Kind] = Kind.PAYMENT
+
+    state: PaymentState
+    subject: str
+    expires_at: float
+    cashier_token: Key
+    paid_attempt: int | None = None
+    reserved_fen: int = 0  # Refunds that succeeded or may yet.
+    refunded_fen: int = 0
+    emptied: bool = False  # The channel says that all of it has gone back.
+    replaces: Key | None = None
+    replaced_by: Key | None = None
+    plan_at: float = 0
+    plan_step: int = 0
+    poll_at: float | None = None
+    polls: int = 0
+    refreshed_at: float = 0
+    attempts: list[PaymentAttempt] = field(init=False, default_factory=list)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.id)
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in FINAL_PAYMENT_STATES
+
+    @property
+    def is_watched(self) -> bool:
+        return any(attempt.is_watched for attempt in self.attempts)
+
+    @property
+    def paying_attempt(self) -> PaymentAttempt | None:
+        return self.attempts[self.paid_attempt - 1] if self.paid_attempt else None
+
+    @property
+    def refundable_fen(self) -> int:
+        if self.paid_attempt is None or self.emptied:
+            return 0
+        return max(0, self.amount_fen - self.reserved_fen)
+
+
+@dataclass(kw_only=True, eq=False)
+class Payout(RecordBase):
+    """A refund or a transfer."""
+
+    kind: Kind
+    state: PayoutState
+    terms: Sealed  # The caller's request.
+    queued_at: float  # When it was created or last retried.
+    retries: int = 0
+    failure: Json | None = None
+    not_before: float = 0
+    doubt_since: float | None = None
+    doubts: int = 0
+    watch_until: float | None = None
+    cancel_wanted: bool = False
+    payment_id: Key | None = None
+    payment_attempt: int | None = None
+    origin: RefundOrigin | None = None
+    attempts: list[PayoutAttempt] = field(init=False, default_factory=list)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.id)
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in FINAL_PAYOUT_STATES
+
+    @property
+    def is_watched(self) -> bool:
+        return self.watch_until is not None
+
+    @property
+    def current(self) -> PayoutAttempt:
+        return self.attempts[-1]
+
+
+Record = Payment | Payout
+
+
+@dataclass(kw_only=True, eq=False)
+class Send:
+    """The intent to move money, committed before the request leaves."""
+
+    kind: Kind
+    record_id: Key
+    ordinal: int
+    sequence: int
+    operation: Key
+    sent_at: float
+    quiet_at: float  # It is outstanding until then.
+    outcome: Key | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class AccountSwitch:
+    account: Key
+    paused: bool = False
+
+
+@dataclass(kw_only=True, eq=False)
+class JournalEntry:
+    id: Serial = 0
+    at: float
+    kind: Kind | None
+    record_id: Key | None
+    account: Key
+    source: Key
+    name: Key
+    number: Key | None
+    outcome: Key
+    code: Key | None
+    request_id: Key | None
+    detail: Json
+
+
+@dataclass(kw_only=True, eq=False)
+class Event:
+    position: int = 0
+    at: float
+    type: Key
+    subject: Key  # The kind of record that it is about, or "case": this decides who may read it.
+    record_id: Key | None
+    data: Json

@@ -1,0 +1,78 @@
+"""The tables of the ledger, with their keys and indexes."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from daozhang.ledger import rows
+from daozhang.ledger.columns import columns_of
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+TABLES: dict[type, sa.Table] = {}
+
+
+def table_of(row_type: type, name: str, key: tuple[str, ...], *extras: Any) -> sa.Table:
+    TABLES[row_type] = sa.Table(
+        name,
+        metadata,
+        *columns_of(row_type),
+        sa.PrimaryKeyConstraint(*key),
+        *extras,
+        mysql_charset="utf8mb4",
+    )
+    return TABLES[row_type]
+
+
+def index(*columns: str) -> sa.Index:
+    return sa.Index(None, *columns)
+
+
+def _attempts(row_type: type, name: str) -> sa.Table:
+    return table_of(
+        row_type,
+        name,
+        ("kind", "record_id", "ordinal"),
+        sa.UniqueConstraint("number", "merchant", "kind"),
+        index("channel_id"),
+    )
+
+
+payments = table_of(
+    rows.Payment,
+    "payments",
+    ("id",),
+    sa.UniqueConstraint("cashier_token"),
+    index("next_check_at"),
+    index("poll_at"),
+    index("created_at"),
+)
+payment_attempts = _attempts(rows.PaymentAttempt, "payment_attempts")
+payouts = table_of(
+    rows.Payout,
+    "payouts",
+    ("kind", "id"),
+    index("next_check_at"),
+    index("payment_id"),
+    index("account", "kind", "queued_at"),
+)
+payout_attempts = _attempts(rows.PayoutAttempt, "payout_attempts")
+sends = table_of(rows.Send, "sends", ("kind", "record_id", "ordinal", "sequence"))
+cases = table_of(rows.Case, "cases", ("id",), index("record_id"), index("closed_at", "opened_at"))
+account_switches = table_of(rows.AccountSwitch, "account_switches", ("account",))
+journal = table_of(rows.JournalEntry, "journal", ("id",), index("record_id"), index("at"))
+events = table_of(rows.Event, "events", ("position",))
+
+# One row, locked until commit by whoever appends events.
+feed_head = sa.Table(
+    "feed_head",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("position", sa.BigInteger, nullable=False),
+)
