@@ -1,0 +1,132 @@
+"""Verified messages that name only a number: callbacks, and the queries that a bill prompts."""
+
+from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Record
+from daozhang.model.cases import Reason
+from daozhang.model.outcomes import Nudge, PayoutReport, PayoutStatus, Trade, TradeStatus
+from daozhang.model.states import AttemptState, Kind, Ref
+from daozhang.rules import payouts, refunds, sends, trades
+from daozhang.rules.change import Change
+from daozhang.rules.context import Account
+
+Notice = Trade | PayoutReport | Nudge
+
+
+class NotOurMerchant(Exception):
+    """The message is genuine, but about a sub-merchant that this account has never been."""
+
+
+def record_notice(change: Change, account: Account, notice: Notice) -> Record | None:
+    """Apply a message to the record that owns its number, and return that record."""
+    match notice:
+        case Trade():
+            record: Record | None = _record_trade(change, notice)
+        case PayoutReport(kind=Kind.REFUND):
+            record = _record_refund(change, account, notice)
+        case _:
+            record = _record_transfer(change, notice)
+    if record is None:
+        if notice.merchant != account.channel.merchant:
+            raise NotOurMerchant(notice.merchant)
+        _record_stranger(change, account, notice)
+    return record
+
+
+def _payment_of(
+    change: Change, merchant: str, number: str
+) -> tuple[Payment, PaymentAttempt] | None:
+    owner = change.owner_of(Kind.PAYMENT, merchant, number)
+    if owner is None:
+        return None
+    payment = change.payment(owner.record_id)
+    return payment, payment.attempts[owner.ordinal - 1]
+
+
+def _payout_of(change: Change, owner: Attempt) -> Payout:
+    return change.payout(Ref(owner.kind, owner.record_id))
+
+
+def _record_trade(change: Change, trade: Trade) -> Payment | None:
+    found = _payment_of(change, trade.merchant, trade.number)
+    if found is None:
+        return None
+    payment, attempt = found
+    trades.record_trade(change, payment, attempt, trade)
+    if trade.refund_number and attempt.state is AttemptState.PAID:
+        _follow_refund_news(change, payment, attempt, trade.refund_number, trade.refunded_fen or 0)
+    return payment
+
+
+def _follow_refund_news(
+    change: Change, payment: Payment, paid: PaymentAttempt, number: str, total_refunded_fen: int
+) -> None:
+    """Alipay names the refund but gives only the trade's total, so the refund is queried."""
+    owner = change.owner_of(Kind.REFUND, paid.merchant, number)
+    # Only this payment is locked, so another payment's refund of the same number is left alone.
+    if owner and change.payment_of_refund(owner.record_id) == payment.id:
+        refund = _payout_of(change, owner)
+    elif paid.scene is None and total_refunded_fen <= payment.refunded_fen:
+        return  # It was already counted when the payment was imported.
+    else:
+        unexplained_fen = max(0, total_refunded_fen - payment.reserved_fen)
+        refund = refunds.portal_refund(change, payment, paid, number, unexplained_fen)
+    if refund.current.status is not PayoutStatus.SUCCEEDED:
+        sends.ask_again(refund.current, change.now)
+
+
+def _record_refund(change: Change, account: Account, report: PayoutReport) -> Record | None:
+    owner = change.owner_of(Kind.REFUND, report.merchant, report.number)
+    found = _payment_of(change, report.merchant, report.payment_number or "")
+    if owner and (found is None or change.payment_of_refund(owner.record_id) == found[0].id):
+        refund = _payout_of(change, owner)
+        payouts.record_report(change, refund, refund.attempts[owner.ordinal - 1], report)
+        return refund
+    if found is None:
+        return None
+    payment, paid = found
+    counted_at_import = paid.scene is None and (report.at or change.now) < payment.created_at
+    if paid.state is not AttemptState.PAID:
+        paid.recheck_at = change.now  # The query will show money that is already refunded.
+    elif not counted_at_import:
+        refund = refunds.portal_refund(change, payment, paid, report.number, report.amount_fen or 0)
+        payouts.record_report(change, refund, refund.current, report)
+        return refund
+    return payment
+
+
+def _record_transfer(change: Change, notice: PayoutReport | Nudge) -> Payout | None:
+    owner = change.owner_of(Kind.TRANSFER, notice.merchant, notice.number)
+    if owner is None:
+        return None
+    transfer = _payout_of(change, owner)
+    attempt = transfer.attempts[owner.ordinal - 1]
+    if isinstance(notice, PayoutReport):
+        payouts.record_report(change, transfer, attempt, notice)
+    elif attempt is transfer.current:
+        sends.ask_again(attempt, change.now)
+    return transfer
+
+
+def _record_stranger(change: Change, account: Account, notice: Notice) -> None:
+    """Money under a number that the ledger lacks is a case, unless it is another system's."""
+    match notice:
+        case Trade(status=TradeStatus.PAID | TradeStatus.REFUNDED):
+            kind, at, numbers = Kind.PAYMENT, notice.paid_at, [notice.number]
+        case PayoutReport(status=PayoutStatus.SUCCEEDED):
+            kind, at = notice.kind, notice.at
+            numbers = [notice.number, notice.payment_number or ""]
+            if kind is Kind.REFUND and account.settings.managed_from:
+                return  # The old system goes on refunding the trades that were never imported.
+        case _:
+            return
+    if any(account.is_another_systems(number, at) for number in numbers):
+        return
+    change.open_loose_case(
+        trades.unknown_number_key(kind, notice.merchant, notice.number),
+        Reason.UNKNOWN_NUMBER,
+        account.name,
+        notice.amount_fen or 0,
+        f"The channel reports a {kind} under {notice.number}, which is not in the ledger.",
+        kind=kind,
+        number=notice.number,
+        channel_id=notice.channel_id,
+    )

@@ -1,0 +1,226 @@
+"""What a caller's requests do to a payment: create, repeat, switch, close and import."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from daozhang.ledger.rows import Payment, PaymentAttempt
+from daozhang.model.errors import Problem, invalid
+from daozhang.model.outcomes import Trade, TradeStatus
+from daozhang.model.requests import ImportRequest, PaymentRequest, WayToPay
+from daozhang.model.states import AttemptState, Kind, PaymentState, Scene
+from daozhang.model.timing import MIN_SCALED_EXPIRY
+from daozhang.rules import attempts, trades
+from daozhang.rules.change import Change
+from daozhang.rules.repeats import require_same
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a request stands: its attempt is `ordinal`, or else `payment` must end one first."""
+
+    payment: Payment
+    ordinal: int | None
+
+
+def place(change: Change, request: PaymentRequest) -> Placement:
+    """Store a request, or find that it is stored. A request that is refused leaves nothing."""
+    payment = change.find_payment(request.id)
+    if payment is None:
+        return _create(change, request)
+    if not payment.attempts:
+        raise closed(payment)
+    require_same(
+        payment,
+        amount_fen=(payment.amount_fen, request.amount_fen),
+        subject=(payment.subject or request.subject, request.subject),
+        replaces=(payment.replaces, request.replaces or payment.replaces),
+        metadata=(payment.metadata, request.metadata or payment.metadata),
+    )
+    if payment.state is PaymentState.PAID:
+        return Placement(payment, len(payment.attempts))
+    if payment.state is not PaymentState.PENDING or change.now >= payment.expires_at:
+        raise closed(payment)
+    if attempt := _attempt_serving(change, payment, request):
+        return Placement(payment, attempt.ordinal)
+    return _switch(change, payment, request)
+
+
+def closed(payment: Payment) -> Problem:
+    return Problem("payment_closed", f"payment {payment.id!r} is closed or closing; use a new id")
+
+
+def unresolved(payment: Payment) -> Problem:
+    detail = f"an attempt of payment {payment.id!r} may be paid; do not ask the buyer to pay again"
+    return Problem("attempt_unresolved", detail, retry_after=2)
+
+
+def _new_payment(change: Change, payment_id: str, state: PaymentState, **fields: Any) -> Payment:
+    blank: dict[str, Any] = {"subject": "", "expires_at": change.now}
+    return Payment(
+        id=payment_id,
+        state=state,
+        created_at=change.now,
+        cashier_token=change.context.token(128),
+        **blank | fields,
+    )
+
+
+def _create(change: Change, request: PaymentRequest) -> Placement:
+    lifetime = change.timing.expiry
+    if request.expires_in is not None:
+        lifetime = change.context.scale(request.expires_in)
+    if change.context.settings.speed != 1:
+        lifetime = max(lifetime, MIN_SCALED_EXPIRY)
+    payment = _new_payment(
+        change,
+        request.id,
+        PaymentState.PENDING,
+        account=request.account,
+        amount_fen=request.amount_fen,
+        metadata=request.metadata or {},
+        subject=request.subject,
+        expires_at=change.now + lifetime,
+        replaces=request.replaces,
+    )
+    attempt = attempts.draft_attempt(change, payment, request)
+    if request.replaces:
+        old = _close_replaced(change, request.replaces, request.id)
+        if old.state is not PaymentState.CLOSED:
+            return Placement(old, None)
+        old.replaced_by = payment.id
+    change.add(payment)
+    attempts.add_attempt(change, payment, attempt)
+    return Placement(payment, attempt.ordinal)
+
+
+def _close_replaced(change: Change, old_id: str, new_id: str) -> Payment:
+    old = change.find_payment(old_id)
+    if old is None:
+        raise invalid("replaces", f"there is no payment {old_id!r}")
+    if old.replaced_by not in (None, new_id):
+        detail = f"payment {old_id!r} was already replaced by {old.replaced_by!r}"
+        raise Problem("conflict", detail, field="replaces")
+    return request_close(change, old_id)
+
+
+def _attempt_serving(
+    change: Change, payment: Payment, request: PaymentRequest
+) -> PaymentAttempt | None:
+    """The attempt that this request repeats, with its credential renewed if that has lapsed."""
+    if request.scene is Scene.BARCODE:  # One scan is one charge, however old the repeat.
+        code = request.payer and request.payer.auth_code
+        scanned = (a for a in payment.attempts if a.is_barcode)
+        return next((a for a in scanned if a.way["payer"]["auth_code"] == code), None)
+    attempt = payment.attempts[-1]
+    if not is_same_way(attempt, request):
+        return None
+    if attempt.state is AttemptState.CREATING:
+        if attempt.tries >= change.timing.create_tries:
+            _create_again(change, attempt)
+        return attempt
+    if request.renew:
+        return None
+    if attempt.state is AttemptState.OPEN:
+        lapsed = change.now >= (attempt.checkout_expires_at or 0)
+        minimum = change.context.account(attempt.account).channel.rules.min_expiry
+        if lapsed and change.now + change.context.scale(minimum) <= payment.expires_at:
+            _create_again(change, attempt)
+        return attempt
+    return attempt if attempt.refusal else None
+
+
+def _create_again(change: Change, attempt: PaymentAttempt) -> None:
+    attempts.enter(change, attempt, AttemptState.CREATING)
+    attempt.tries = 0
+
+
+def is_same_way(attempt: PaymentAttempt, request: WayToPay) -> bool:
+    def essence(way: WayToPay) -> dict[str, Any]:
+        # A phone changes its address freely, and only WeChat's H5 page is tied to one.
+        ignored = set() if way.scene is Scene.H5 else {"ip"}
+        payer = way.payer.model_dump(exclude=ignored, exclude_none=True) if way.payer else {}
+        return way.model_dump(include=set(WayToPay.model_fields)) | {"payer": payer}
+
+    return essence(WayToPay.model_validate(attempt.way)) == essence(request)
+
+
+def _switch(change: Change, payment: Payment, request: PaymentRequest) -> Placement:
+    successor = attempts.draft_attempt(change, payment, request)
+    if payment.proposal or attempts.is_held(payment):
+        raise unresolved(payment)
+    for attempt in payment.attempts:
+        attempts.retire(change, attempt)
+    if any(attempt.is_live for attempt in payment.attempts):
+        return Placement(payment, None)
+    attempts.add_attempt(change, payment, successor)
+    return Placement(payment, successor.ordinal)
+
+
+def request_close(change: Change, payment_id: str) -> Payment:
+    payment = change.find_payment(payment_id)
+    if payment is None:  # The create may still be on its way, and must then be refused.
+        payment = _new_payment(
+            change, payment_id, PaymentState.CLOSED, account="", amount_fen=0, metadata={}
+        )
+        change.add(payment)
+    if payment.state is PaymentState.PAID:
+        raise Problem("already_paid", f"payment {payment_id!r} is paid; refund it instead")
+    attempts.begin_closing(change, payment)
+    return payment
+
+
+def find_imported(change: Change, request: ImportRequest) -> Payment | None:
+    payment = change.find_payment(request.id)
+    if payment is None:
+        return None
+    attempt = payment.paying_attempt
+    if attempt is None:
+        raise Problem("conflict", f"payment {request.id!r} exists and is not paid", field="id")
+    require_same(
+        payment, account=(attempt.account, request.account), number=(attempt.number, request.number)
+    )
+    return payment
+
+
+def import_paid(change: Change, request: ImportRequest, trade: Trade) -> Payment:
+    """Record an old order as paid, with no event: the merchant fulfilled it long ago."""
+    if payment := find_imported(change, request):
+        return payment
+    channel = change.context.account(request.account).channel
+    amount_fen = trade.amount_fen or 0
+    all_returned = trade.status is TradeStatus.REVERSED
+    refunded_fen = amount_fen if all_returned else request.refunded_fen or 0
+    if refunded_fen > amount_fen:
+        raise invalid("refunded_fen", f"is more than the {amount_fen} fen that were paid")
+    attempts.require_free_number(change, Kind.PAYMENT, channel.merchant, request.number, request.id)
+    payment = _new_payment(
+        change,
+        request.id,
+        PaymentState.PAID,
+        account=request.account,
+        amount_fen=amount_fen,
+        metadata=request.metadata or {},
+        paid_attempt=1,
+        reserved_fen=refunded_fen,
+        refunded_fen=refunded_fen,
+    )
+    attempt = PaymentAttempt(
+        kind=Kind.PAYMENT,
+        record_id=payment.id,
+        ordinal=1,
+        account=request.account,
+        channel=channel.name,
+        merchant=channel.merchant,
+        number=request.number,
+        request=channel.freeze_lookup(request.number),
+        since=change.now,
+        state=AttemptState.PAID,
+        scene=None,
+        way={},
+        expires_at=change.now,
+    )
+    trades.remember_payer(change, attempt, trade)
+    change.add(payment, announce=False)
+    payment.attempts.append(change.store.add(attempt))
+    trades.close_unknown_number(change, attempt)
+    return payment

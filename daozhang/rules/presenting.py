@@ -1,0 +1,165 @@
+"""Rows as callers see them."""
+
+from datetime import datetime
+from typing import Any
+
+from daozhang.ledger import rows
+from daozhang.model import views
+from daozhang.model.cases import ADVICE
+from daozhang.model.clock import in_beijing
+from daozhang.model.outcomes import Cause
+from daozhang.model.standing import Headline
+from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState
+from daozhang.rules.context import Context
+
+
+def headline(record: rows.Record) -> Headline:
+    paying = record.paying_attempt if isinstance(record, rows.Payment) else None
+    attempt = paying or (record.attempts[-1] if record.attempts else None)
+    return Headline(
+        kind=record.kind,
+        id=record.id,
+        state=record.state.value,
+        account=record.account,
+        number=attempt.number if attempt else "",
+        amount_fen=record.amount_fen,
+        needs_review=bool(record.cases),
+        version=record.version,
+    )
+
+
+def record_view(
+    context: Context, record: rows.Record, now: float
+) -> views.Payment | views.Refund | views.Transfer:
+    if isinstance(record, rows.Payment):
+        return payment_view(context, record, now)
+    return refund_view(record) if record.kind is Kind.REFUND else transfer_view(record)
+
+
+def _record_fields(record: rows.Record) -> dict[str, Any]:
+    case = record.cases[0] if record.cases else None
+    return {
+        "id": record.id,
+        "state": record.state,
+        "amount_fen": record.amount_fen,
+        "version": record.version,
+        "metadata": record.metadata,
+        "case": views.CaseLink(id=case.id, reason=case.reason) if case else None,
+        "forced": record.forced,
+        "created_at": in_beijing(record.created_at),
+    }
+
+
+def payment_view(context: Context, payment: rows.Payment, now: float) -> views.Payment:
+    refunds_in_flight = payment.reserved_fen - payment.refunded_fen
+    refunded_fen = payment.amount_fen - refunds_in_flight if payment.emptied else 0
+    return views.Payment(
+        **_record_fields(payment),
+        subject=payment.subject,
+        expires_at=in_beijing(payment.expires_at),
+        checkout=_checkout(payment, now),
+        attempts=[
+            views.Attempt(
+                account=attempt.account,
+                scene=attempt.scene,
+                number=attempt.number,
+                state=AttemptState.REJECTED if is_rejected(attempt) else attempt.state,
+                reason=attempt.refusal["code"] if attempt.refusal else None,
+            )
+            for attempt in payment.attempts
+        ],
+        paid=_paid(payment),
+        refunded_fen=max(payment.refunded_fen, refunded_fen),
+        refundable_fen=payment.refundable_fen,
+        cashier_url=f"{context.settings.public_url}/pay/{payment.cashier_token}",
+        replaces=payment.replaces,
+        replaced_by=payment.replaced_by,
+    )
+
+
+def is_rejected(attempt: rows.PaymentAttempt) -> bool:
+    if attempt.refusal is None or attempt.paid_at is not None:
+        return False
+    # A resent barcode may be refused just because the first request used it up.
+    return not (attempt.is_barcode and attempt.tries > 1 and attempt.state is AttemptState.CLOSING)
+
+
+def _checkout(payment: rows.Payment, now: float) -> views.Checkout | None:
+    if payment.state is not PaymentState.PENDING:
+        return None
+    attempt = payment.attempts[-1]
+    expires_at = attempt.checkout_expires_at or 0
+    if attempt.checkout is None or expires_at <= now:
+        return None
+    return views.Checkout(**attempt.checkout, expires_at=in_beijing(expires_at))
+
+
+def _paid(payment: rows.Payment) -> views.Paid | None:
+    attempt = payment.paying_attempt
+    if attempt is None:
+        return None
+    return views.Paid(
+        account=attempt.account,
+        number=attempt.number,
+        channel_id=attempt.channel_id,
+        at=in_beijing(attempt.paid_at or attempt.since),
+        payer_id=attempt.payer_id,
+        payer_paid_fen=attempt.payer_paid_fen,
+    )
+
+
+def may_be_retried(payout: rows.Payout) -> bool:
+    """The same request cannot do better after a fault in its payee or its parameters."""
+    return (
+        payout.state is PayoutState.FAILED
+        and payout.failure is not None
+        and payout.failure["cause"] not in (Cause.PAYEE, Cause.PARAMETER)
+    )
+
+
+def _payout_fields(payout: rows.Payout) -> dict[str, Any]:
+    failure = payout.failure and views.Failure(**payout.failure, retryable=may_be_retried(payout))
+    return _record_fields(payout) | {
+        "account": payout.account,
+        "number": payout.current.number,
+        "earlier_numbers": [attempt.number for attempt in payout.attempts[:-1]],
+        "channel_id": payout.current.channel_id,
+        "failure": failure,
+    }
+
+
+def refund_view(refund: rows.Payout) -> views.Refund:
+    return views.Refund.model_validate(
+        _payout_fields(refund) | {"payment_id": refund.payment_id, "origin": refund.origin}
+    )
+
+
+def transfer_view(transfer: rows.Payout) -> views.Transfer:
+    waiting = transfer.state is PayoutState.AWAITING_PAYEE and not transfer.cancel_wanted
+    confirmation = transfer.current.confirmation if waiting else None
+    return views.Transfer(**_payout_fields(transfer), confirmation=confirmation)
+
+
+def case_view(case: rows.Case) -> views.Case:
+    return views.Case.model_validate(
+        vars(case)
+        | {
+            "advice": ADVICE[case.reason],
+            "opened_at": in_beijing(case.opened_at),
+            "closed_at": _time(case.closed_at),
+        }
+    )
+
+
+def journal_view(entry: rows.JournalEntry) -> views.JournalEntry:
+    return views.JournalEntry.model_validate(vars(entry) | {"at": in_beijing(entry.at)})
+
+
+def event_view(event: rows.Event) -> views.Event:
+    return views.Event(
+        id=f"evt_{event.position}", type=event.type, at=in_beijing(event.at), data=event.data
+    )
+
+
+def _time(instant: float | None) -> datetime | None:
+    return None if instant is None else in_beijing(instant)

@@ -1,0 +1,67 @@
+"""An explicit retry of a failed payout. A new number needs proof that the old one is dead."""
+
+from daozhang.channels.base import Frozen
+from daozhang.ledger.rows import Payout
+from daozhang.model.cases import Reason
+from daozhang.model.errors import Problem
+from daozhang.model.standing import Finding
+from daozhang.model.states import Kind, PayoutState, RefundOrigin
+from daozhang.rules import payouts, presenting, refunds, transfers
+from daozhang.rules.change import Change
+
+
+def needs_retry(payout: Payout) -> bool:
+    """False for the repeat of a retry that has begun. Raises where there can be none."""
+    if presenting.may_be_retried(payout) and payout.origin is not RefundOrigin.PORTAL:
+        return True
+    if payout.state is PayoutState.FAILED and payout.failure:
+        why = f"it failed with {payout.failure['code']}, which the same request cannot cure"
+    elif payout.retries:
+        return False
+    else:
+        why = f"it is {payout.state}, not failed"
+    raise Problem("not_retryable", f"{payout.kind} {payout.id!r} cannot be retried: {why}")
+
+
+def retry(change: Change, seen: Payout, asked_at: float, next_transfer: Frozen | None) -> Payout:
+    """Retry the failure that the caller saw in `seen`, given a query made since `asked_at`."""
+    account = change.context.account(seen.account)
+    if seen.kind is Kind.TRANSFER:
+        transfers.lock_account(change, account.name)
+    payout = change.payout(seen.ref)
+    if payout.retries != seen.retries or not needs_retry(payout):
+        return payout  # Another retry of the same failure came first.
+    attempt = payout.current
+    confirmed = attempt.called_at >= asked_at and attempt.finding is Finding.FOUND
+    if payout.proposal or attempt.disputed or (attempt.dead and not confirmed):
+        detail = f"the channel has not confirmed just now that {attempt.number} failed"
+        raise Problem("attempt_unresolved", detail, retry_after=10)
+    if not attempt.dead and payouts.is_past_resending(change, payout):
+        detail = f"the channel no longer takes {attempt.number}, and has not shown that it failed"
+        raise Problem("not_retryable", detail)
+
+    if payout.kind is Kind.TRANSFER:
+        transfers.require_within_caps(change, account, payout.amount_fen)
+    elif payout.origin is RefundOrigin.CALLER:
+        refunds.require_refundable(change.payment(str(payout.payment_id)), payout.amount_fen)
+    if not attempt.dead:
+        attempt.refusal, attempt.finding, attempt.calls = None, Finding.NONE, 0
+        attempt.since = change.now
+    elif next_transfer is None:
+        refunds.add_refund_attempt(change, payout)
+    else:
+        number = account.number_for(payout.kind, payout.id, attempt.ordinal + 1)
+        refunds.add_payout_attempt(change, payout, account.channel.merchant, number, next_transfer)
+    payout.retries += 1
+    payout.queued_at = change.now
+    payout.forced, payout.watch_until, payout.cancel_wanted = False, None, False
+    change.close_cases(payout, Reason.AUTO_REFUND_FAILED, Reason.CONTRADICTED)
+    unapproved = (
+        payout.kind is Kind.TRANSFER
+        and payout.amount_fen > account.settings.transfer_approval_above_fen
+        and not any(earlier.sends for earlier in payout.attempts)
+    )
+    payouts.move(
+        change, payout, PayoutState.AWAITING_APPROVAL if unapproved else PayoutState.CREATED
+    )
+    return payout

@@ -1,0 +1,99 @@
+"""What follows from a record's new facts. It runs on every record before a change is saved."""
+
+from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Record
+from daozhang.model.cases import SELF_CLOSING, Reason
+from daozhang.model.outcomes import Cause, PayoutStatus
+from daozhang.model.states import AttemptState, PaymentState, PayoutState
+from daozhang.rules import attempts, decisions, payouts
+from daozhang.rules.change import Change
+
+_SILENT_CHANNEL = (Reason.CREATE_UNKNOWN, Reason.CLOSE_UNKNOWN, Reason.TILL_UNKNOWN)
+_REFUSALS = {
+    Reason.BALANCE_SHORT: Cause.BALANCE,
+    Reason.QUOTA_REACHED: Cause.QUOTA,
+    Reason.CONFIGURATION: Cause.CONFIGURATION,
+}
+
+
+def settle(change: Change, record: Record) -> None:
+    decisions.weigh_proposal(change, record)
+    if record.proposal is None:
+        change.close_cases(record, Reason.AWAITING_OPERATOR)
+    if isinstance(record, Payment):
+        _settle_payment(change, record)
+    else:
+        _settle_payout(change, record)
+
+
+def _settle_payment(change: Change, payment: Payment) -> None:
+    held = attempts.is_held(payment)
+    for attempt in payment.attempts:
+        if attempt.disputed and attempt.is_watched and not held:  # An operator has dealt with it.
+            attempts.enter(change, attempt, AttemptState.CLOSED)
+        if payment.state is not PaymentState.PENDING:
+            attempts.retire(change, attempt)
+    live = any(attempt.is_live for attempt in payment.attempts)
+    if payment.state is PaymentState.CLOSING and not (live or held):
+        change.move(payment, PaymentState.CLOSED)
+    if payment.forced and payment.paid_attempt is None and not (payment.is_watched or held):
+        _confirm_unpaid(change, payment)
+    if not any(attempt.escalated for attempt in payment.attempts):
+        change.close_cases(payment, *_SILENT_CHANNEL)
+    if payment.is_final:
+        change.close_cases(payment, Reason.CONFIGURATION)
+    if payment.state is not PaymentState.PENDING:
+        payment.poll_at = None
+
+
+def _confirm_unpaid(change: Change, payment: Payment) -> None:
+    """The channel has ended every attempt of a forced payment without taking money."""
+    payment.forced = False
+    if payment.state is PaymentState.PAID:
+        detail = "Operators said it was paid, but the channel has closed it unpaid."
+        change.open_case(payment, Reason.CONTRADICTED, detail)
+        change.move(payment, PaymentState.CLOSED, overrule=True)
+
+
+def _settle_payout(change: Change, payout: Payout) -> None:
+    if payout.is_final:
+        payout.doubt_since, payout.doubts = None, 0
+    if payout.state is PayoutState.SUCCEEDED:
+        change.close_cases(payout, Reason.AUTO_REFUND_FAILED)
+    lasting = [case.reason for case in payout.cases if case.reason in SELF_CLOSING]
+    change.close_cases(payout, *(r for r in lasting if not _still_holds(change, payout, r)))
+
+
+def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
+    attempt = payout.current
+    if reason is Reason.AWAITING_OPERATOR:
+        return payout.proposal is not None
+    if payout.is_final:
+        return False
+    match reason:
+        case Reason.PAYOUT_UNKNOWN:
+            return payout.doubt_since is not None
+        case Reason.QUEUED_TOO_LONG:
+            queued = payout.state in (PayoutState.CREATED, PayoutState.AWAITING_APPROVAL)
+            return queued and payouts.hold_on(change, payout) is not None
+        case Reason.REFUND_ABNORMAL:
+            return attempt.status is PayoutStatus.ABNORMAL
+        case Reason.REFUND_TO_MERCHANT:
+            return attempt.status is PayoutStatus.TO_MERCHANT
+        case Reason.BALANCE_SHORT | Reason.QUOTA_REACHED | Reason.CONFIGURATION:
+            unfunded = attempt.status in (None, PayoutStatus.ACCEPTED)
+            return unfunded and attempt.refusal_cause in (None, _REFUSALS[reason])
+    return True
+
+
+def escalate(change: Change, record: Record, attempt: Attempt, reason: Reason) -> None:
+    """Call a person. The work goes on, and the case closes itself if the channel answers."""
+    if isinstance(attempt, PaymentAttempt):
+        attempt.escalated = attempt.is_watched
+        if attempt.disputed or not attempt.is_watched:
+            return
+    elif isinstance(record, Payout) and not _still_holds(change, record, reason):
+        return
+    refusal = attempt.refusal or {}
+    code = refusal["code"] if reason in _REFUSALS and refusal else attempt.code
+    detail = f"{attempt.number}: the last answer was {code}." if code else "Nothing was sent yet."
+    change.open_case(record, reason, detail, number=attempt.number, code=code, calls=attempt.calls)

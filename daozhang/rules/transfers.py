@@ -1,0 +1,103 @@
+"""What is particular to transfers: caps, approval and cancelling."""
+
+import sqlalchemy as sa
+
+from daozhang.channels.base import Frozen
+from daozhang.ledger.rows import AccountSwitch, Payout
+from daozhang.ledger.schema import payouts as payouts_table
+from daozhang.model.clock import in_beijing, start_of_day
+from daozhang.model.errors import Problem
+from daozhang.model.money import to_yuan
+from daozhang.model.requests import TransferRequest
+from daozhang.model.states import UNPAID_PAYOUT_STATES, Kind, PayoutState, Ref
+from daozhang.rules import payouts, refunds
+from daozhang.rules.change import Change
+from daozhang.rules.context import Account
+from daozhang.rules.repeats import require_same
+from daozhang.rules.sends import ask_again
+
+_QUEUED_SINCE = sa.select(sa.func.sum(payouts_table.c.amount_fen)).where(
+    payouts_table.c.account == sa.bindparam("account"),
+    payouts_table.c.kind == Kind.TRANSFER,
+    payouts_table.c.queued_at >= sa.bindparam("since"),
+    payouts_table.c.state.not_in(sorted(UNPAID_PAYOUT_STATES)),
+)
+
+
+def find_repeat(change: Change, request: TransferRequest) -> Payout | None:
+    transfer = change.find_payout(Ref(Kind.TRANSFER, request.id))
+    if transfer:
+        asked = request.model_dump(mode="json", exclude={"metadata"})
+        require_same(
+            transfer,
+            **{name: (transfer.terms[name], value) for name, value in asked.items()},
+            metadata=(transfer.metadata, request.metadata or transfer.metadata),
+        )
+    return transfer
+
+
+def lock_account(change: Change, account: str) -> AccountSwitch:
+    """Take the lock under which an account's daily total is counted."""
+    if switch := change.store.get(AccountSwitch, lock=True, account=account):
+        return switch
+    switch = change.store.add(AccountSwitch(account=account))
+    change.store.flush()
+    return switch
+
+
+def require_within_caps(change: Change, account: Account, amount_fen: int) -> None:
+    caps = account.settings
+    if amount_fen > caps.transfer_max_fen:
+        raise _over_limit("transfer_max_fen", caps.transfer_max_fen, "one transfer")
+    today = {"account": account.name, "since": start_of_day(in_beijing(change.now).date())}
+    so_far = int(change.store.connection.execute(_QUEUED_SINCE, today).scalar() or 0)
+    if so_far + amount_fen > caps.transfer_daily_max_fen:
+        raise _over_limit("transfer_daily_max_fen", caps.transfer_daily_max_fen, "one day")
+
+
+def _over_limit(setting: str, cap_fen: int, scope: str) -> Problem:
+    detail = f"over the account's cap of {to_yuan(cap_fen)} yuan for {scope} ({setting})"
+    return Problem("over_limit", detail, field="amount_fen")
+
+
+def request_transfer(change: Change, request: TransferRequest, frozen: Frozen) -> Payout:
+    account = change.context.account(request.account)
+    lock_account(change, account.name)
+    if transfer := find_repeat(change, request):
+        return transfer
+    require_within_caps(change, account, request.amount_fen)
+    needs_approval = request.amount_fen > account.settings.transfer_approval_above_fen
+    transfer = Payout(
+        kind=Kind.TRANSFER,
+        id=request.id,
+        state=PayoutState.AWAITING_APPROVAL if needs_approval else PayoutState.CREATED,
+        account=account.name,
+        amount_fen=request.amount_fen,
+        metadata=request.metadata or {},
+        terms=request.model_dump(mode="json", exclude={"metadata"}),
+        created_at=change.now,
+        queued_at=change.now,
+    )
+    change.add(transfer)
+    number = account.number_for(Kind.TRANSFER, transfer.id, 1)
+    refunds.add_payout_attempt(change, transfer, account.channel.merchant, number, frozen)
+    return transfer
+
+
+def request_cancel(change: Change, transfer_id: str) -> Payout:
+    """Before its first send a transfer is ours to cancel; after it, only the channel's."""
+    transfer = change.payout(Ref(Kind.TRANSFER, transfer_id))
+    attempt = transfer.current
+    if transfer.state is PayoutState.CANCELLED:
+        return transfer
+    if transfer.is_final:
+        raise Problem("not_cancellable", f"transfer {transfer_id!r} has {transfer.state}")
+    if attempt.sends == 0 and attempt.status is None:
+        payouts.move(change, transfer, PayoutState.CANCELLED)
+    elif change.context.account(transfer.account).channel.rules.cancels_transfers:
+        transfer.cancel_wanted = True
+        ask_again(attempt, change.now)
+    else:
+        detail = f"transfer {transfer_id!r} was sent, and this channel cannot cancel one"
+        raise Problem("not_cancellable", detail)
+    return transfer
