@@ -1,0 +1,90 @@
+"""The service as one object, for async Python in process and for every other interface."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from random import Random, SystemRandom
+from typing import Self
+
+import httpx
+
+from daozhang.channels.build import build_channel
+from daozhang.channels.http import network_transport
+from daozhang.config.settings import LedgerSettings, Settings, SettingsError
+from daozhang.ledger import migrate
+from daozhang.ledger.database import Ledger
+from daozhang.model.clock import Clock
+from daozhang.rules.context import Account, Context
+from daozhang.service import temporal
+from daozhang.service.calls import Calls
+from daozhang.service.core import Core, Starter
+from daozhang.service.events import Events
+from daozhang.service.inquiries import Inquiries
+from daozhang.service.notifications import Notifications
+from daozhang.service.operations import Operations
+from daozhang.service.payments import Payments
+from daozhang.service.payouts import Refunds, Transfers
+
+_DRAIN_SECONDS = 2
+
+
+def open_ledger(settings: LedgerSettings) -> Ledger:
+    keys = [key.get_secret_value() for key in settings.keys]
+    return Ledger(settings.url.get_secret_value(), keys, pool_size=settings.pool_size)
+
+
+def build_context(
+    settings: Settings, transport: httpx.AsyncBaseTransport, clock: Clock, random: Random
+) -> Context:
+    accounts = {}
+    for name, account in settings.accounts.items():
+        try:
+            channel = build_channel(
+                account,
+                notify_url=f"{settings.public_url}/notify/{name}",
+                transport=transport,
+                clock=clock,
+                random=random,
+                deadline=settings.timing.deadline,
+            )
+        except ValueError as error:
+            raise SettingsError(f"accounts.{name}: {error}") from None
+        accounts[name] = Account(name, account, channel)
+    return Context(settings, accounts, settings.timing.scaled(settings.speed), clock, random)
+
+
+class Daozhang:
+    """Every method is safe to repeat, and raises `Problem` for a request that it refuses."""
+
+    def __init__(self, context: Context, ledger: Ledger, starter: Starter) -> None:
+        self.settings = context.settings
+        self.core = Core(context, ledger, starter)
+        self.calls = Calls(self.core)
+        self.payments = Payments(self.core, self.calls)
+        self.refunds = Refunds(self.core, self.calls)
+        self.transfers = Transfers(self.core, self.calls)
+        self.notifications = Notifications(self.core)
+        self.events = Events(self.core)
+        self.operations = Operations(self.core, self.calls)
+        self.inquiries = Inquiries(self.core)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, settings: Settings, *, transport: httpx.AsyncBaseTransport | None = None
+    ) -> AsyncIterator[Self]:
+        """Connect to the ledger and the channels. Temporal may be down, now or later."""
+        async with AsyncExitStack() as stack:
+            transport = transport or await stack.enter_async_context(network_transport())
+            context = build_context(settings, transport, time.time, SystemRandom())
+            ledger = open_ledger(settings.ledger)
+            stack.callback(ledger.close)
+            if not await ledger.read(migrate.is_current):
+                raise SettingsError(
+                    "the ledger's schema is not this release's; run `daozhang migrate`"
+                )
+            client = await temporal.connect(settings.temporal, lazy=True)
+            starter = temporal.TemporalStarter(client, settings.temporal.task_queue, context.timing)
+            service = cls(context, ledger, starter)
+            stack.push_async_callback(service.core.drain, _DRAIN_SECONDS)
+            yield service

@@ -1,0 +1,183 @@
+"""Taking payments."""
+
+import asyncio
+from functools import partial
+
+from daozhang.ledger import rows
+from daozhang.model.errors import Problem, invalid
+from daozhang.model.outcomes import NotFound, Trade, TradeStatus
+from daozhang.model.requests import ImportRequest, PaymentRequest
+from daozhang.model.states import AttemptState, PaymentState
+from daozhang.model.views import Payment
+from daozhang.rules import ordering, presenting
+from daozhang.rules.change import Change
+from daozhang.service.calls import Calls, journal_call
+from daozhang.service.core import Core
+
+ANSWER_WITHIN = 4.5  # Seconds that a caller is kept waiting for a slow channel or Temporal.
+MAX_WAIT = 30
+_LOOK_AGAIN = 0.2  # Other processes change the ledger too, so a waiter rereads it.
+
+
+class Payments:
+    def __init__(self, core: Core, calls: Calls) -> None:
+        self._core = core
+        self._calls = calls
+
+    async def create(self, request: PaymentRequest) -> Payment:
+        """Create a payment, repeat it, or switch it to another way to pay. Safe to repeat.
+
+        If the channel is slow, the payment comes back with its attempt still `creating`.
+        """
+        give_up_at = self._core.clock() + ANSWER_WITHIN
+        while True:
+            placed = await self._core.change(partial(ordering.place, request=request), wake=False)
+            payment = await self._follow(placed.payment, placed.ordinal, give_up_at)
+            out_of_time = self._core.clock() >= give_up_at
+            if placed.ordinal is not None:
+                request = request.model_copy(update={"renew": False})
+                if _is_answered(payment, placed.ordinal, request) or out_of_time:
+                    return self._view(payment)
+            elif out_of_time and _is_awaited(payment, None):
+                raise ordering.unresolved(payment)
+
+    async def _follow(
+        self, payment: rows.Payment, ordinal: int | None, give_up_at: float
+    ) -> rows.Payment:
+        """Have the workflow act, and wait until it has or time is up."""
+        payment_id, headline = payment.id, presenting.headline(payment)
+        if not _is_awaited(payment, ordinal):
+            return payment  # Any lesser news is left to the sweep.
+        caught_up = self._core.in_background(self._core.starter.catch_up(headline))
+        while _is_awaited(payment, ordinal) and (left := give_up_at - self._core.clock()) > 0:
+            if caught_up.done():
+                await asyncio.sleep(min(left, _LOOK_AGAIN / 2))
+            else:
+                await asyncio.wait([caught_up], timeout=min(left, _LOOK_AGAIN))
+            payment = await self._read(payment_id)
+        return payment
+
+    async def get(self, payment_id: str, *, refresh: bool = False, wait: float = 0) -> Payment:
+        """Read a payment. `refresh` asks the channel first; `wait` goes on until it is final."""
+        if not 0 <= wait <= MAX_WAIT:
+            raise invalid("wait", f"must be from 0 to {MAX_WAIT} seconds")
+        began = self._core.clock()
+        payment = await self._read(payment_id)
+        asking: asyncio.Task[None] | None = None
+        while (refresh or wait) and not payment.is_final:
+            if (asking is None or asking.done()) and self._may_refresh(payment):
+                asking = self._core.in_background(self._refresh(payment_id))
+            left = began + (wait or ANSWER_WITHIN) - self._core.clock()
+            if asking and not asking.done():
+                await asyncio.wait(
+                    [asking], timeout=max(0, min(left, _LOOK_AGAIN) if wait else left)
+                )
+            elif wait:
+                await asyncio.sleep(max(0, min(left, _LOOK_AGAIN)))
+            payment = await self._read(payment_id)
+            if not wait or self._core.clock() >= began + wait:
+                break
+        return self._view(payment)
+
+    def _may_refresh(self, payment: rows.Payment) -> bool:
+        due = self._core.clock() >= payment.refreshed_at + self._core.timing.watch_gap
+        return due and payment.attempts[-1].exposed and payment.attempts[-1].is_watched
+
+    async def _refresh(self, payment_id: str) -> None:
+        def claim(change: Change) -> rows.Payment | None:
+            payment = change.payment(payment_id)
+            if payment.is_final or not self._may_refresh(payment):
+                return None
+            payment.refreshed_at = change.now
+            return payment
+
+        if payment := await self._core.change(claim):
+            await self._calls.query(payment.ref, len(payment.attempts))
+
+    async def front_end_returned(self, payment_id: str) -> Payment:
+        """The wallet told the front end "success" or "error". That is no evidence, so ask."""
+
+        def restart_plan(change: Change) -> None:
+            payment = change.payment(payment_id)
+            if payment.state is PaymentState.PENDING and payment.plan_step > 0:
+                payment.plan_at, payment.plan_step = change.now, 0
+                change.alert(payment)
+
+        await self._core.change(restart_plan)
+        return await self.get(payment_id, refresh=True)
+
+    async def close(self, payment_id: str) -> Payment:
+        """Stop a payment. The answer is `closed`, `paid`, or `closing` if that is not known yet."""
+        give_up_at = self._core.clock() + ANSWER_WITHIN
+        payment = await self._core.change(lambda c: ordering.request_close(c, payment_id))
+        return self._view(await self._follow(payment, None, give_up_at))
+
+    async def import_paid(self, request: ImportRequest) -> Payment:
+        """Take over an order that another system took, once a signed query shows it paid."""
+        trade_of = self._core.context.account(request.account).channel.freeze_lookup(request.number)
+        if known := await self._core.read(lambda c: ordering.find_imported(c, request)):
+            return self._view(known)
+        answer = await self._core.gate.call(
+            request.account, "query_payment", lambda channel: channel.query_payment(trade_of)
+        )
+        trade = answer.outcome
+        if not isinstance(trade, Trade | NotFound):
+            detail = f"the channel did not say whether {request.number} is paid"
+            raise Problem("unavailable", detail, retry_after=5)
+        was_paid = (TradeStatus.PAID, TradeStatus.REFUNDED, TradeStatus.REVERSED)
+        if isinstance(trade, NotFound) or trade.status not in was_paid:
+            found = "no such trade" if isinstance(trade, NotFound) else f"it {trade.status}"
+            raise Problem(
+                "not_paid", f"{request.number}: the channel shows {found}", field="number"
+            )
+
+        def store(change: Change) -> rows.Payment:
+            payment = ordering.import_paid(change, request, trade)
+            journal_call(change, payment, "import_payment", answer, number=request.number)
+            return payment
+
+        return self._view(await self._core.change(store))
+
+    async def _read(self, payment_id: str) -> rows.Payment:
+        return await self._core.read(lambda change: change.payment(payment_id))
+
+    def _view(self, payment: rows.Payment) -> Payment:
+        return presenting.payment_view(self._core.context, payment, self._core.clock())
+
+
+def _is_awaited(payment: rows.Payment, ordinal: int | None) -> bool:
+    """Whether the workflow still owes the answer: about this attempt, or else about all of them."""
+    if payment.is_final:
+        return False
+    if ordinal is None:
+        return payment.state is PaymentState.CLOSING or any(a.is_live for a in payment.attempts)
+    attempt = payment.attempts[ordinal - 1]
+    if presenting.is_rejected(attempt):
+        return False
+    return attempt.state in (AttemptState.CREATING, AttemptState.CLOSING)
+
+
+def _is_answered(payment: rows.Payment, ordinal: int, request: PaymentRequest) -> bool:
+    """False where the attempt gave way to a new number, or is about to. Raises for a refusal."""
+    if payment.state is PaymentState.PAID:
+        return True
+    attempt = payment.attempts[ordinal - 1]
+    if presenting.is_rejected(attempt):
+        raise _rejected(attempt)
+    if attempt.is_barcode:
+        return True
+    if payment.state is not PaymentState.PENDING:
+        raise ordering.closed(payment)
+    if not ordering.is_same_way(payment.attempts[-1], request):
+        raise ordering.unresolved(payment)  # Another request has taken the order over.
+    return attempt.state is AttemptState.OPEN
+
+
+def _rejected(attempt: rows.PaymentAttempt) -> Problem:
+    refusal = attempt.refusal or {}
+    return Problem(
+        "channel_rejected",
+        f"{attempt.channel} refused the payment: {refusal['code']} {refusal['message']}".strip(),
+        field=refusal["field"],
+        channel_code=refusal["code"],
+    )

@@ -1,0 +1,96 @@
+"""Reaches workflows on a Temporal server."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.service import RPCError
+
+from daozhang.config.settings import TemporalSettings
+from daozhang.model.standing import (
+    READY_UPDATE,
+    WAKE_SIGNAL,
+    WORKFLOW_TYPES,
+    Headline,
+    WorkflowInput,
+)
+from daozhang.model.timing import Timing
+from daozhang.service.core import StarterUnavailable
+from daozhang.workflows.search import search_attributes
+
+_PATIENCE = timedelta(seconds=10)
+_MAX_WAITING = 2000  # Past this Temporal is not keeping up, and the sweep is the better queue.
+
+
+async def connect(settings: TemporalSettings, *, lazy: bool = False) -> Client:
+    return await Client.connect(
+        settings.address,
+        namespace=settings.namespace,
+        data_converter=pydantic_data_converter,
+        lazy=lazy,
+    )
+
+
+class TemporalStarter:
+    """Starting is always safe: a running workflow is reused, and a new one reads the ledger."""
+
+    def __init__(self, client: Client, task_queue: str, timing: Timing) -> None:
+        self._client = client
+        self._task_queue = task_queue
+        self._timing = timing
+        self._waiting = 0
+
+    def _start(self, record: Headline) -> dict[str, Any]:
+        return {
+            "workflow": WORKFLOW_TYPES[record.kind],
+            "arg": WorkflowInput(record.id, self._timing),
+            "id": record.ref.workflow_id,
+            "task_queue": self._task_queue,
+            "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
+            "static_summary": record.summary,
+            "search_attributes": TypedSearchAttributes(search_attributes(record)),
+        }
+
+    async def wake(self, record: Headline) -> None:
+        async with self._request():
+            await self._client.start_workflow(
+                **self._start(record), start_signal=WAKE_SIGNAL, rpc_timeout=_PATIENCE
+            )
+
+    async def catch_up(self, record: Headline) -> None:
+        async with self._request():
+            await self._client.execute_update_with_start_workflow(
+                READY_UPDATE,
+                start_workflow_operation=WithStartWorkflowOperation(**self._start(record)),
+                id=f"version-{record.version}",  # Callers who wait for the same thing share one.
+                rpc_timeout=_PATIENCE,
+            )
+
+    @asynccontextmanager
+    async def _request(self) -> AsyncIterator[None]:
+        if self._waiting >= _MAX_WAITING:
+            raise StarterUnavailable("too many requests are waiting for Temporal")
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(_PATIENCE.total_seconds()):
+                yield
+        except (
+            RPCError,
+            RuntimeError,  # What a lazy client raises when it cannot connect.
+            TimeoutError,
+            WorkflowUpdateFailedError,
+            WorkflowUpdateRPCTimeoutOrCancelledError,
+        ) as error:
+            raise StarterUnavailable(str(error) or "Temporal did not answer in time") from error
+        finally:
+            self._waiting -= 1
