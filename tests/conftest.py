@@ -1,0 +1,38 @@
+import asyncio
+
+import pytest
+
+from daozhang.workers.temporal_server import TemporalServer
+from tests.support.databases import fresh_database
+from tests.support.stack import running_stack
+
+
+@pytest.fixture(scope="session")
+def temporal_server(tmp_path_factory):
+    server = TemporalServer(tmp_path_factory.mktemp("temporal"))
+    try:
+        asyncio.run(server.start())
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def database():
+    """Parametrize this with ALL_DATABASES to run a test on each."""
+    return "sqlite"
+
+
+@pytest.fixture
+def ledger_url(database, tmp_path):
+    with fresh_database(database, tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+async def stack(request, ledger_url, temporal_server):
+    """Mark a test `settings(...)` to change its settings, or the sandbox's `switches`."""
+    marker = request.node.get_closest_marker("settings")
+    changes = marker.kwargs if marker else {}
+    async with running_stack(ledger_url, temporal_server.address, **changes) as stack:
+        yield stack
