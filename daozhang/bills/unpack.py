@@ -1,0 +1,220 @@
+"""Opens gzip, zip and xlsx wrappers and streams what is inside as UTF-8 lines."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import chain, islice
+from lzma import LZMAError
+from typing import IO, cast
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from daozhang.bills.errors import BillError
+
+MAX_BYTES = 2 * 1024**3
+MAX_MEMBERS = 200
+MAX_NESTING = 3
+MAX_LINE_BYTES = 128 * 1024
+HEAD_BYTES = 64 * 1024
+BLOCK_BYTES = 4 * 1024**2
+
+# What the standard library and calamine raise for a damaged or encrypted wrapper.
+DAMAGE = (
+    EOFError,
+    NotImplementedError,
+    UnicodeDecodeError,
+    LZMAError,
+    zlib.error,
+    gzip.BadGzipFile,
+    zipfile.BadZipFile,
+    CalamineError,
+)
+_CELL_PAST_COLUMN_AZ = re.compile(rb'c r="(?:[B-Z][A-Z]|[A-Z]{3})\d+"[^>/]*>')
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file, zip member or sheet. Read it before asking for the next one.
+
+    Blocks are UTF-8 and end with LF, except a last line that has no line end, which comes alone.
+    """
+
+    name: str
+    blocks: Iterator[bytes]
+
+
+class Unpacker:
+    """Unpacks one upload or download, holding everything inside it to one size limit."""
+
+    def __init__(self, encoding: str | None) -> None:
+        self._encoding = encoding
+        self._bytes_read = 0
+        self._members = 0
+
+    def documents(self, file: IO[bytes]) -> Iterator[Document]:
+        self._require_fits(file.seek(0, io.SEEK_END))
+        file.seek(0)
+        return self._open(file, "", depth=0)
+
+    def _open(self, file: IO[bytes], name: str, depth: int) -> Iterator[Document]:
+        head = file.read(HEAD_BYTES)
+        if head.startswith(b"\xd0\xcf\x11\xe0"):
+            raise BillError(
+                "This is an old .xls or a password-protected workbook",
+                "Use the file as downloaded, or save it as .xlsx without a password.",
+            )
+        if not head.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
+            blocks = self._utf8(head, self._counted(file))
+            yield Document(name, _whole_lines(blocks))
+            return
+        if depth == MAX_NESTING:
+            raise BillError(f"The file is packed more than {MAX_NESTING} deep", "Unpack it first.")
+        if depth:  # Seeking within a packed stream would unpack it again each time.
+            file = io.BytesIO(b"".join(chain([head], self._counted(file))))
+        if head.startswith(b"PK"):
+            yield from self._open_zip(file, depth)
+        else:
+            yield from self._open(self._gunzip(file), name, depth + 1)
+
+    def _gunzip(self, file: IO[bytes]) -> IO[bytes]:
+        file.seek(max(file.seek(0, io.SEEK_END) - 4, 0))
+        stated_size = int.from_bytes(file.read(4), "little")
+        file.seek(0)
+        unpacked = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
+        if stated_size > MAX_BYTES:
+            # Too large, or cut off so that this is no size: find out which without parsing.
+            self._require_fits(unpacked.seek(MAX_BYTES + 1))
+            unpacked.seek(0)
+        return unpacked
+
+    def _open_zip(self, file: IO[bytes], depth: int) -> Iterator[Document]:
+        with zipfile.ZipFile(file) as archive:
+            members = [member for member in archive.infolist() if member.file_size]
+            self._require_fits(self._bytes_read + sum(member.file_size for member in members))
+            self._members += len(members)
+            if self._members > MAX_MEMBERS:
+                raise BillError(f"The zip holds over {MAX_MEMBERS} files", "Give one bill at once.")
+            if any(member.flag_bits & 1 for member in members):
+                raise BillError("The zip has a password", "Unpack it and give the file inside.")
+            if any(member.header_offset < 0 for member in members):
+                raise zipfile.BadZipFile("its directory points outside the file")
+            if "xl/workbook.xml" in archive.namelist():
+                self._require_narrow(archive)
+                file.seek(0)
+                yield from _sheets(CalamineWorkbook.from_filelike(file))
+                return
+            for member in members:
+                if not member.filename.startswith("__MACOSX/"):
+                    with archive.open(member) as inner:
+                        yield from self._open(inner, _member_name(member), depth + 1)
+
+    def _require_narrow(self, workbook: zipfile.ZipFile) -> None:
+        """A sheet is loaded as a full grid, so one far cell could take all memory."""
+        for member in workbook.infolist():
+            with workbook.open(member) as part:
+                tail = b""
+                for block in self._counted(part):
+                    if _CELL_PAST_COLUMN_AZ.search(tail + block):
+                        raise BillError(
+                            "The workbook has cells beyond column AZ, which no bill has",
+                            "Delete them, or save the bill's sheet as CSV.",
+                        )
+                    tail = block[-200:]
+
+    def _counted(self, file: IO[bytes]) -> Iterator[bytes]:
+        while block := file.read(BLOCK_BYTES):
+            self._bytes_read += len(block)
+            self._require_fits(self._bytes_read)
+            yield block
+
+    def _require_fits(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise BillError(
+                f"The bill is larger than the limit of {MAX_BYTES / 1024**3:g} GiB unpacked",
+                "Use daily bills in place of a longer period.",
+            )
+
+    def _utf8(self, head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+        encoding = codecs.lookup(self._encoding or _detected_encoding(head)).name
+        if encoding == "utf-8":
+            yield head.removeprefix(codecs.BOM_UTF8)
+            yield from rest
+            return
+        # A goods name that was cut in mid-character must not cost the day's reconciliation.
+        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+        yield decoder.decode(head).removeprefix("\ufeff").encode()
+        for block in rest:
+            yield decoder.decode(block).encode()
+
+
+def _detected_encoding(head: bytes) -> str:
+    # The sample ends at a line end and an even length, so it splits no character.
+    sample = head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) & ~1] or head
+    match = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_8", "gb18030", "utf_16"], threshold=1.0
+    ).best()
+    if match is None:
+        raise NotText("The file is not text in UTF-8 or GBK, nor a gzip, zip or xlsx file")
+    return match.encoding
+
+
+class NotText(BillError):
+    """Fatal for a file on its own; beside a bill in a zip, it is just some other file."""
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    if member.flag_bits & 0x800:
+        return member.filename
+    return member.filename.encode("cp437", "replace").decode("gb18030", "replace")
+
+
+def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    ends_with_cr = first.count(b"\r") > 2 * first.count(b"\n")
+    rest = b""
+    for block in chain([first], blocks):
+        if ends_with_cr:
+            block = block.replace(b"\n", b"").replace(b"\r", b"\n")
+        end = block.rfind(b"\n") + 1
+        if end:
+            yield rest + memoryview(block)[:end]
+            rest = b""
+        rest += block[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise BillError(f"A line is longer than the limit of {MAX_LINE_BYTES // 1024} KiB")
+    if rest:
+        yield rest
+
+
+def _sheets(workbook: CalamineWorkbook) -> Iterator[Document]:
+    for name in workbook.sheet_names:
+        sheet = workbook.get_sheet_by_name(name)
+        if sheet.height:
+            yield Document(name, _as_csv(sheet))
+
+
+def _as_csv(sheet: CalamineSheet) -> Iterator[bytes]:
+    rows: Iterable[list[object]] = cast(Iterable[list[object]], sheet.iter_rows())
+    while batch := list(islice(rows, 10_000)):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in batch)
+        yield text.getvalue().encode()
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        # A spreadsheet keeps 15 digits; longer ids come out as 4.2E+27 and are refused.
+        return f"{cell:.15G}"
+    if isinstance(cell, datetime):
+        cell = min(cell, datetime.max - timedelta(seconds=1)) + timedelta(seconds=0.5)  # noqa: DTZ901
+    if isinstance(cell, date):
+        return f"{cell:%Y-%m-%d %H:%M:%S}"
+    return str(cell).replace("\n", " ")  # Keeps line numbers equal to the sheet's row numbers.

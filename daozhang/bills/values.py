@@ -1,0 +1,116 @@
+"""Turns a batch of cells into typed values, and says what is wrong with a row that has none."""
+
+import polars as pl
+
+from daozhang.bills.bill import BEIJING_OFFSET_SECONDS
+from daozhang.bills.errors import BillError, quoted
+from daozhang.bills.layouts import Layout
+from daozhang.bills.spelling import PADDING
+
+BEYOND = "beyond"  # The column of whatever a row has past the header's last name.
+
+_YEARS_2000_TO_2100 = (946_684_800, 4_102_444_800)
+_MAX_YUAN = 1e10
+_SPREADSHEET_DIGITS = 15
+_KEEP_IDS_TEXT = "The digits cannot be restored: use the file as downloaded, without saving it from Excel or WPS."
+
+
+def typed(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """The cells as the layout's expressions expect them, with `kind` and whether each is `sound`."""
+    values = [_scaled(name, 100) for name in layout.amounts]
+    if layout.fee:
+        values.append(_scaled(layout.fee, 100_000))
+    seconds = pl.col(layout.time).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
+    return (
+        cells.lazy()
+        .with_columns(pl.col(*layout.columns, BEYOND).str.strip_chars(PADDING))
+        .with_columns(
+            pl.col(layout.numbers).cast(pl.Float64, strict=False),
+            seconds.dt.epoch("s") - BEIJING_OFFSET_SECONDS,
+            *(pl.when(pl.col(name) != "").then(name) for name in (*layout.ids, *layout.words)),
+        )
+        .with_columns(values)
+        .with_columns(kind=layout.line["kind"])
+        .with_columns(sound=~pl.any_horizontal(fault for _, _, fault in _faults(layout)))
+        .collect(engine="in-memory")
+    )
+
+
+def _scaled(name: str, per_yuan: int) -> pl.Expr:
+    """Yuan as a whole number of smaller units, or null. Below the limit, a double is exact."""
+    yuan = pl.col(name)
+    units = (yuan * per_yuan).round()
+    exact = (yuan.abs() < _MAX_YUAN) & ((units / per_yuan - yuan).abs() < 1e-9)
+    return pl.when(exact).then(units).cast(pl.Int64, strict=False).alias(name)
+
+
+def _faults(layout: Layout) -> list[tuple[str, str, pl.Expr]]:
+    """Each way for a row to be unsound: the column, what to say, and when it holds."""
+    return [
+        (
+            layout.time,
+            "which is not a date and time that reads one way only, like 2026-03-01 10:00:00",
+            ~pl.col(layout.time).is_between(*_YEARS_2000_TO_2100).fill_null(False),
+        ),
+        (layout.words[0], "which this bill is not known to hold", pl.col("kind").is_null()),
+        *(
+            (name, "which is not an amount in yuan, like 1234.50", pl.col(name).is_null())
+            for name in layout.numbers
+        ),
+        *(
+            (name, "but this row needs one", (pl.col(name).is_null() & rows).fill_null(False))
+            for name, rows in layout.needed.items()
+        ),
+        (BEYOND, "so the row has more cells than the header", pl.col(BEYOND).fill_null("") != ""),
+    ]
+
+
+def require_sound(cells: pl.DataFrame, values: pl.DataFrame, layout: Layout) -> None:
+    unsound = (~values["sound"]).arg_true()
+    if unsound.is_empty():
+        return
+    index = unsound[0]
+    for name, complaint, fault in _faults(layout):
+        if values.slice(index, 1).select(fault).item():
+            text = cells[name][index].strip(PADDING)
+            subject = "What follows the last column" if name == BEYOND else name
+            raise BillError(
+                f"{subject} is {quoted(text) if text else 'empty'}, {complaint}",
+                line=cells["line"][index],
+            )
+
+
+def require_ids_intact(cells: pl.DataFrame, layout: Layout) -> None:
+    """Refuse ids that a spreadsheet took for numbers, keeping only their first 15 digits."""
+    for name in layout.ids:
+        cell = pl.col(name)
+        # Anchored, so that an ordinary id is dismissed within its first digits.
+        destroyed = r"^[`\s]*\d(?:[.,]\d+)?[eE]\+\d|^[`\s]*\d\.\d+[eE]\d+\s*$"
+        if name == layout.ids[0]:
+            destroyed += r"|^[`\s]*\d{15}0{10,}(?:\.0+)?\s*$"
+        found = cells.select("line", name).filter(cell.str.contains(destroyed))
+        if found.is_empty():
+            found = _rounded(cells.select("line", name), name)
+        if not found.is_empty():
+            line, text = found.row(0)
+            raise BillError(
+                f"{name} is {quoted(text.strip(PADDING))}: a spreadsheet took this id for a number "
+                f"and destroyed all but its first digits",
+                _KEEP_IDS_TEXT,
+                line,
+            )
+
+
+def _rounded(ids: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The long, unguarded ids, if they all end in more zeros than chance explains."""
+    cell = pl.col(name)
+    unguarded = ids.filter(
+        ~cell.str.starts_with("`")
+        & ~cell.str.ends_with("\t")
+        & (cell.str.len_bytes() > _SPREADSHEET_DIGITS)
+    )
+    if unguarded.is_empty():
+        return unguarded
+    long = unguarded.filter(cell.str.contains(r"^\d{16,}(?:\.0+)?$"))
+    tails = "".join(long[name].str.slice(_SPREADSHEET_DIGITS))
+    return long if len(tails) >= 5 and not tails.strip("0.") else long.clear()

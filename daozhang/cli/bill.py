@@ -1,0 +1,80 @@
+"""`daozhang bill`: look inside a channel's bill, without configuration."""
+
+import json
+from dataclasses import asdict
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from daozhang.bills import Bill
+
+app = typer.Typer()
+
+
+@app.callback(no_args_is_help=True)
+def bill() -> None:
+    """Read WeChat Pay and Alipay bills."""
+
+
+@app.command()
+def show(
+    file: Annotated[Path, typer.Argument(help="A bill: CSV, gzip, zip or xlsx.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check a bill against its own totals and print what it holds."""
+    from daozhang.bills import BillError, read_bill  # Loads polars, which is slow to import.
+
+    try:
+        found = read_bill(file)
+    except BillError as error:
+        typer.echo(f"{file}: {error}", err=True)
+        raise typer.Exit(1) from error
+    if as_json:
+        typer.echo(json.dumps(_as_json(found)))
+    else:
+        _print_table(found)
+
+
+def _as_json(found: "Bill") -> dict[str, object]:
+    return {
+        "channel": found.channel,
+        "kind": found.kind,
+        **asdict(found.totals),
+        "fee_fen": f"{found.totals.fee_fen:f}",  # Text, since it may hold a fraction.
+        "merchant_ids": found.merchant_ids,
+        "sub_merchant_ids": found.sub_merchant_ids,
+        "days": [day.isoformat() for day in found.days],
+    }
+
+
+def _print_table(found: "Bill") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    totals = found.totals
+    console = Console(markup=False, highlight=False, emoji=False)
+    channel = "WeChat Pay" if found.channel == "wechat" else "Alipay"
+    console.print(f"{channel} {found.kind.replace('_', '-')} bill, {found.period}", style="bold")
+    for role, ids in (("Merchant", found.merchant_ids), ("Sub-merchants", found.sub_merchant_ids)):
+        if ids:
+            console.print(f"{role}: {', '.join(filter(str.isprintable, ids))}")
+    table = Table("", *(Column(name, justify="right") for name in ("Rows", "Yuan", "Settled")))
+    for label, count, *amounts in (
+        ("Payments", totals.payments, totals.paid_fen, totals.paid_settled_fen),
+        ("Refunds", totals.refunds, totals.refunded_fen, totals.refunded_settled_fen),
+        ("Transfers", totals.transfers, totals.transferred_fen, totals.transferred_fen),
+    ):
+        table.add_row(label, f"{count:,}", *map(_yuan, amounts))
+    table.add_section()
+    table.add_row("Money in", "", "", _yuan(totals.in_fen))
+    table.add_row("Money out", "", "", _yuan(totals.out_fen))
+    table.add_row("Fees", "", "", _yuan(totals.fee_fen))
+    console.print(table)
+    console.print(f"{totals.rows:,} rows, which agree with the channel's own totals.")
+
+
+def _yuan(fen: int | Decimal) -> str:
+    return f"{Decimal(fen).scaleb(-2):,f}"
