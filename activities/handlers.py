@@ -8,6 +8,10 @@ from daozhang.service.steps import STEPS
 
 async def perform(service: Daozhang, name: Call | Step, target: Target) -> AnyStanding:
     """Run one activity. Each is safe to repeat, and answers with where the record then stands."""
+    if name is Call.VET:
+        return await service.recovery.vet(target.ref)
+    if target.call is Call.VET:
+        return await service.recovery.note_lost(target.ref)
     if isinstance(name, Call):
         return await service.calls.make(name, target.ref, target.attempt, by_workflow=True)
     if target.call is not None:

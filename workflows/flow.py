@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic
 
 from daozhang.model.cases import Reason
-from daozhang.model.standing import Call, Progress, Step, Target, WorkflowInput
+from daozhang.model.standing import Call, Progress, Step, Target, Vetting, WorkflowInput
 from daozhang.model.states import Kind
 from daozhang.workflows.details import details
 from daozhang.workflows.inbox import Inbox
@@ -55,7 +55,7 @@ class Flow(ABC, Generic[S]):
         target = Target(self.kind, self.id, **arguments)
         self.record = await self.port.step(step, target, self.standing_type)
 
-    async def call(self, call: Call, attempt: Progress) -> None:
+    async def call(self, call: Call, attempt: Progress | Vetting) -> None:
         self.inbox.about_to_read()
         target = Target(self.kind, self.id, attempt.ordinal)
         try:
@@ -68,7 +68,15 @@ class Flow(ABC, Generic[S]):
         await self.step(Step.ESCALATE, attempt=attempt.ordinal, reason=reason, version=version)
 
     async def rest_until(self, due: float, coming: str) -> bool:
-        """Wait on a durable timer. False means that news came first, so think again."""
+        """Wait on a durable timer. False means that something came first, so think again."""
+        vetting = self.record.vetting
+        if vetting is None or vetting.at > max(due, self.now()):
+            return await self._rest_until(due, coming)
+        if await self._rest_until(vetting.at, "Query for what the restored ledger has forgotten"):
+            await self.call(Call.VET, vetting)
+        return False
+
+    async def _rest_until(self, due: float, coming: str) -> bool:
         version = self.record.headline.version
         self.port.show(self.record.headline, details(self.record, self.known(), coming, due))
         if due <= self.now():

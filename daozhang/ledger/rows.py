@@ -137,6 +137,8 @@ class RecordBase:
     forced: bool = False
     proposal: Json | None = None
     last_command: str | None = None
+    vet_at: float | None = None  # After a restore: when to query for what the ledger forgot.
+    vet_tries: int = 0
     cases: list[Case] = field(init=False, default_factory=list)  # The open ones.
 
     def has_case(self, *reasons: Reason) -> bool:
@@ -162,6 +164,7 @@ class Payment(RecordBase):
     poll_at: float | None = None
     polls: int = 0
     refreshed_at: float = 0
+    vet_reach: int = 0  # How many forgotten numbers turned up.
     attempts: list[PaymentAttempt] = field(init=False, default_factory=list)
 
     @property
@@ -245,6 +248,21 @@ class Send:
 class AccountSwitch:
     account: Key
     paused: bool = False
+
+
+@dataclass(kw_only=True, eq=False)
+class Recovery:
+    """The latest restore from backup. Records created before `until` are vetted."""
+
+    id: int
+    began_at: float = 0
+    quiet_at: float = 0
+    until: float = 0
+
+    @property
+    def first_version(self) -> int:
+        """Above any version that a reader saw before the restore."""
+        return int(self.began_at)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -66,6 +66,7 @@ payout_attempts = _attempts(rows.PayoutAttempt, "payout_attempts")
 sends = table_of(rows.Send, "sends", ("kind", "record_id", "ordinal", "sequence"))
 cases = table_of(rows.Case, "cases", ("id",), index("record_id"), index("closed_at", "opened_at"))
 account_switches = table_of(rows.AccountSwitch, "account_switches", ("account",))
+recoveries = table_of(rows.Recovery, "recoveries", ("id",))
 journal = table_of(rows.JournalEntry, "journal", ("id",), index("record_id"), index("at"))
 events = table_of(rows.Event, "events", ("position",))
 

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     REFUNDED_BEFORE_SEEN = "refunded_before_seen"
     CONTRADICTED = "contradicted"
     UNKNOWN_NUMBER = "unknown_number"
+    RECOVERY_UNKNOWN = "recovery_unknown"
 
 
 # These describe a condition that lasts, so they end with it and cannot be closed by hand.
@@ -38,6 +39,7 @@ SELF_CLOSING = frozenset(
         Reason.REFUND_ABNORMAL,
         Reason.REFUND_TO_MERCHANT,
         Reason.AWAITING_OPERATOR,
+        Reason.RECOVERY_UNKNOWN,
     }
 )
 
@@ -102,6 +104,10 @@ ADVICE: dict[Reason, str] = {
     Reason.CONTRADICTED: (
         "The channel disagrees with an earlier result, and the ledger now follows the channel. "
         "Undo whatever was done on that result, then close this case. Nothing is sent meanwhile."
+    ),
+    Reason.RECOVERY_UNKNOWN: (
+        "The ledger was restored from a backup, and nothing is sent for this id until every "
+        f"account has answered about it. {_KEEPS_ASKING}"
     ),
     Reason.UNKNOWN_NUMBER: (
         "Money moved under a number that is not in the ledger. Import the payment or refund it "

@@ -53,6 +53,7 @@ class Call(StrEnum):
     SEND_TRANSFER = "send_transfer"
     QUERY_TRANSFER = "query_transfer"
     CANCEL_TRANSFER = "cancel_transfer"
+    VET = "query_forgotten_numbers"  # After a restore from backup; the one with several queries.
 
 
 class Step(StrEnum):
@@ -132,6 +133,15 @@ class Headline:
         return f"{self.kind.title()} of {to_yuan(self.amount_fen)} yuan on `{self.account}`"
 
 
+@dataclass(frozen=True)
+class Vetting:
+    """After a restore from backup: when to query for what the ledger has forgotten."""
+
+    at: float
+    channel: ChannelName
+    ordinal: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Standing:
     """Where a record stood at `at`. With no `next_check_at`, nothing is left to do."""
@@ -141,6 +151,7 @@ class Standing:
     next_check_at: float | None
     cases: tuple[Reason, ...]
     last_command: str | None
+    vetting: Vetting | None
 
 
 @dataclass(frozen=True, kw_only=True)

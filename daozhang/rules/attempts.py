@@ -1,5 +1,6 @@
 """Beginning and ending the attempts of a payment."""
 
+import itertools
 import math
 
 from daozhang.channels.base import PaymentOrder
@@ -10,6 +11,7 @@ from daozhang.model.requests import WayToPay
 from daozhang.model.standing import Finding
 from daozhang.model.states import AttemptState, Kind, PaymentState, Scene
 from daozhang.rules.change import Change
+from daozhang.rules.context import Account
 
 MAX_ATTEMPTS = 100
 
@@ -19,7 +21,9 @@ def draft_attempt(change: Change, payment: Payment, way: WayToPay) -> PaymentAtt
     account = change.context.account(way.account)
     channel = account.channel
     ordinal = len(payment.attempts) + 1
-    number = account.number_for(Kind.PAYMENT, payment.id, ordinal)
+    taken = {attempt.number for attempt in payment.attempts}  # Out of order only after a restore.
+    numbers = (account.number_for(Kind.PAYMENT, payment.id, n) for n in itertools.count(ordinal))
+    number = next(number for number in numbers if number not in taken)
     earliest = change.now + change.context.scale(channel.rules.min_expiry)
     expires_at = math.ceil(max(payment.expires_at, earliest))
     order = PaymentOrder(number, payment.amount_fen, payment.subject, expires_at, way)
@@ -46,6 +50,30 @@ def add_attempt(change: Change, payment: Payment, attempt: PaymentAttempt) -> No
     require_free_number(change, Kind.PAYMENT, attempt.merchant, attempt.number, payment.id)
     payment.attempts.append(change.store.add(attempt))
     payment.account = attempt.account
+
+
+def add_found_attempt(
+    change: Change, payment: Payment, account: Account, number: str, state: AttemptState
+) -> PaymentAttempt:
+    """An attempt that the channel knows and that this ledger did not make."""
+    attempt = PaymentAttempt(
+        kind=Kind.PAYMENT,
+        record_id=payment.id,
+        ordinal=len(payment.attempts) + 1,
+        account=account.name,
+        channel=account.channel.name,
+        merchant=account.channel.merchant,
+        number=number,
+        request=account.channel.freeze_lookup(number),
+        since=change.now,
+        state=state,
+        scene=None,
+        way={},
+        expires_at=payment.expires_at,
+        exposed=True,
+    )
+    payment.attempts.append(change.store.add(attempt))
+    return attempt
 
 
 def require_free_number(
@@ -89,7 +117,7 @@ def may_create(change: Change, payment: Payment, attempt: PaymentAttempt) -> boo
     if change.now >= payment.expires_at:
         return False
     if attempt.is_barcode:
-        return attempt.tries < change.timing.create_tries
+        return attempt.tries < change.timing.create_tries and payment.vet_at is None
     return attempt.number_used is None and attempt.tries < change.timing.create_tries
 
 
@@ -97,7 +125,7 @@ def may_cancel(change: Change, payment: Payment, attempt: PaymentAttempt) -> boo
     """A cancel gives money back, so it is for a barcode alone, and never under a forced `paid`."""
     if not attempt.is_barcode or attempt.first_sent_at is None or attempt.cancel_refused:
         return False
-    if payment.forced and payment.state is PaymentState.PAID:
+    if payment.vet_at is not None or (payment.forced and payment.state is PaymentState.PAID):
         return False
     account = change.context.accounts.get(attempt.account)
     window = change.context.scale(account.channel.rules.cancel_window) if account else 0

@@ -16,6 +16,7 @@ from daozhang.ledger.rows import (
     Payout,
     PayoutAttempt,
     Record,
+    Recovery,
 )
 from daozhang.ledger.store import Store
 from daozhang.model.cases import Reason
@@ -115,6 +116,10 @@ class Change:
 
     def add(self, record: Record, *, announce: bool = True) -> None:
         self._records[record.ref] = self.store.add(record)
+        recovery = Store(self.store.connection).get(Recovery, id=1)
+        if recovery and self.now < recovery.until:  # The id may have been used before a restore.
+            record.version = recovery.first_version
+            record.vet_at = None if record.is_final else max(self.now, recovery.quiet_at)
         if announce:
             self._announce(record, None)
 
@@ -290,7 +295,7 @@ class Change:
 
     def _schedule(self, record: Record, run_by: Ref | None) -> bool:
         changed = set(self.store.changes(record))
-        moved = "version" in changed and record.version > 0
+        moved = any(subject is record for _, subject in self._events)
         for attempt in record.attempts:
             changed.update(self.store.changes(attempt))
         news = record.ref in self._news or not changed <= _BOOKKEEPING
@@ -313,6 +318,7 @@ def _has_work_left(record: Record) -> bool:
         or record.is_watched
         or record.cases
         or record.proposal
+        or record.vet_at is not None
         or any(attempt.recheck_at is not None for attempt in record.attempts)
     )
 

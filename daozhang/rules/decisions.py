@@ -121,6 +121,8 @@ def _second(change: Change, record: Record, by: Operator) -> None:
 def reject(change: Change, record: Record, by: Operator, reason: str) -> None:
     if record.proposal:
         record.proposal, result, why = None, DONE, "the proposal is withdrawn"
+    elif record.vet_at is not None:
+        result, why = REFUSED, "it may have been sent before the ledger was restored"
     elif isinstance(record, Payout) and record.state is PayoutState.AWAITING_APPROVAL:
         payouts.move(change, record, PayoutState.CANCELLED)
         result, why = DONE, "the transfer is cancelled"
@@ -154,6 +156,8 @@ def weigh_proposal(change: Change, record: Record) -> None:
     missing = approvals_needed(change, outcome) - len(proposal["approved_by"])
     if missing > 0:
         return wait(f"{missing} more signed-in operator(s) must approve {outcome}")
+    if outcome in _CAN_LOSE_MONEY and record.vet_at is not None and record.vet_tries == 0:
+        return wait("approved, but the ledger was restored; it is decided after the queries")
     if outcome in _CAN_LOSE_MONEY and (noisy := _with_sends_outstanding(record)):
         for attempt in noisy:
             sends.ask_again(attempt, attempt.quiet_at)

@@ -1,5 +1,6 @@
 """What a caller's requests do to a payment: create, repeat, switch, close and import."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,8 +90,16 @@ def _create(change: Change, request: PaymentRequest) -> Placement:
             return Placement(old, None)
         old.replaced_by = payment.id
     change.add(payment)
-    attempts.add_attempt(change, payment, attempt)
+    _add_attempt(change, payment, attempt)
     return Placement(payment, attempt.ordinal)
+
+
+def _add_attempt(change: Change, payment: Payment, attempt: PaymentAttempt) -> None:
+    wait = (payment.vet_at or 0) - change.now
+    if attempt.is_barcode and wait > 0:  # By the time it could be sent, the buyer has left.
+        detail = "the ledger was just restored, and barcodes wait; show a QR code instead"
+        raise Problem("unavailable", detail, retry_after=math.ceil(wait))
+    attempts.add_attempt(change, payment, attempt)
 
 
 def _close_replaced(change: Change, old_id: str, new_id: str) -> Payment:
@@ -141,7 +150,7 @@ def is_same_way(attempt: PaymentAttempt, request: WayToPay) -> bool:
         payer = way.payer.model_dump(exclude=ignored, exclude_none=True) if way.payer else {}
         return way.model_dump(include=set(WayToPay.model_fields)) | {"payer": payer}
 
-    return essence(WayToPay.model_validate(attempt.way)) == essence(request)
+    return bool(attempt.way) and essence(WayToPay.model_validate(attempt.way)) == essence(request)
 
 
 def _switch(change: Change, payment: Payment, request: PaymentRequest) -> Placement:
@@ -152,7 +161,7 @@ def _switch(change: Change, payment: Payment, request: PaymentRequest) -> Placem
         attempts.retire(change, attempt)
     if any(attempt.is_live for attempt in payment.attempts):
         return Placement(payment, None)
-    attempts.add_attempt(change, payment, successor)
+    _add_attempt(change, payment, successor)
     return Placement(payment, successor.ordinal)
 
 
@@ -186,13 +195,13 @@ def import_paid(change: Change, request: ImportRequest, trade: Trade) -> Payment
     """Record an old order as paid, with no event: the merchant fulfilled it long ago."""
     if payment := find_imported(change, request):
         return payment
-    channel = change.context.account(request.account).channel
+    account = change.context.account(request.account)
     amount_fen = trade.amount_fen or 0
     all_returned = trade.status is TradeStatus.REVERSED
     refunded_fen = amount_fen if all_returned else request.refunded_fen or 0
     if refunded_fen > amount_fen:
         raise invalid("refunded_fen", f"is more than the {amount_fen} fen that were paid")
-    attempts.require_free_number(change, Kind.PAYMENT, channel.merchant, request.number, request.id)
+    attempts.require_free_number(change, Kind.PAYMENT, trade.merchant, request.number, request.id)
     payment = _new_payment(
         change,
         request.id,
@@ -204,23 +213,10 @@ def import_paid(change: Change, request: ImportRequest, trade: Trade) -> Payment
         reserved_fen=refunded_fen,
         refunded_fen=refunded_fen,
     )
-    attempt = PaymentAttempt(
-        kind=Kind.PAYMENT,
-        record_id=payment.id,
-        ordinal=1,
-        account=request.account,
-        channel=channel.name,
-        merchant=channel.merchant,
-        number=request.number,
-        request=channel.freeze_lookup(request.number),
-        since=change.now,
-        state=AttemptState.PAID,
-        scene=None,
-        way={},
-        expires_at=change.now,
+    change.add(payment, announce=False)
+    attempt = attempts.add_found_attempt(
+        change, payment, account, request.number, AttemptState.PAID
     )
     trades.remember_payer(change, attempt, trade)
-    change.add(payment, announce=False)
-    payment.attempts.append(change.store.add(attempt))
     trades.close_unknown_number(change, attempt)
     return payment

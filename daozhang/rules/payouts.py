@@ -41,6 +41,8 @@ def hold_on(change: Change, payout: Payout) -> str | None:
         return "it awaits approval"
     if payout.origin is RefundOrigin.PORTAL:
         return "it was made in the merchant portal"
+    if payout.vet_at is not None:
+        return "the ledger was restored from a backup"
     if payout.proposal:
         return "an operator has proposed a result"
     if payout.has_case(Reason.CONTRADICTED, Reason.MISMATCH):
@@ -160,7 +162,7 @@ def _record_absent(change: Change, payout: Payout, attempt: PayoutAttempt) -> No
         _end_doubt(payout)  # Refused and not there: nothing about it is unknown.
     else:
         _doubt(change, payout)
-    if not (refused or payout.forced):
+    if not (refused or payout.forced) or payout.vet_at is not None:
         return
     if not attempt.queried_quiet:
         sends.ask_again(attempt, attempt.quiet_at)
@@ -255,6 +257,8 @@ def _record_death(
     if payout.state is not PayoutState.SUCCEEDED or payout.forced:
         _remember(attempt, report)
     _end_doubt(payout)
+    if payout.vet_at is not None:
+        return  # It may have been retried since the backup.
     if not (queried and attempt.queried_quiet):
         sends.ask_again(attempt, attempt.quiet_at if queried else change.now)
         return

@@ -171,28 +171,24 @@ def _add_refund(
     change.add(refund)
     _book(change, refund, +1)
     if portal_number is None:
-        add_refund_attempt(change, refund)
+        account = change.context.account(refund.account)
+        number = account.number_for(Kind.REFUND, refund.id, 1)
+        add_payout_attempt(change, refund, paid.merchant, number, freeze(change, refund, number))
+        refund.not_before = max(change.now, paid.next_refund_slot)
+        paid.next_refund_slot = refund.not_before + _spacing(change, account)
     else:
         # Alipay's refund numbers are unique only within a trade, and these are not of our making.
         merchant = f"{paid.merchant}/{paid.number}"
-        frozen = _freeze(change, refund, portal_number)
+        frozen = freeze(change, refund, portal_number)
         add_payout_attempt(change, refund, merchant, portal_number, frozen).finding = Finding.SENT
     return refund
 
 
-def _freeze(change: Change, refund: Payout, number: str) -> Frozen:
+def freeze(change: Change, refund: Payout, number: str) -> Frozen:
     paid = refunded_attempt(change, refund)
     paid_fen = change.payment(paid.record_id).amount_fen
     order = RefundOrder(number, refund.amount_fen, paid_fen, refund.terms["reason"], paid.request)
     return change.context.account(refund.account).channel.freeze_refund(order)
-
-
-def add_refund_attempt(change: Change, refund: Payout) -> None:
-    account = change.context.account(refund.account)
-    paid = refunded_attempt(change, refund)
-    number = account.number_for(Kind.REFUND, refund.id, len(refund.attempts) + 1)
-    add_payout_attempt(change, refund, paid.merchant, number, _freeze(change, refund, number))
-    _queue(change, account, paid, refund, change.now)
 
 
 def add_payout_attempt(
@@ -216,13 +212,6 @@ def add_payout_attempt(
 
 def _spacing(change: Change, account: Account) -> float:
     return max(change.context.scale(account.channel.rules.refund_spacing), _MIN_SPACING)
-
-
-def _queue(
-    change: Change, account: Account, paid: PaymentAttempt, refund: Payout, earliest: float
-) -> None:
-    refund.not_before = max(earliest, paid.next_refund_slot)
-    paid.next_refund_slot = refund.not_before + _spacing(change, account)
 
 
 def take_turn(change: Change, payout: Payout) -> bool:

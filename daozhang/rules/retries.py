@@ -23,8 +23,8 @@ def needs_retry(payout: Payout) -> bool:
     raise Problem("not_retryable", f"{payout.kind} {payout.id!r} cannot be retried: {why}")
 
 
-def retry(change: Change, seen: Payout, asked_at: float, next_transfer: Frozen | None) -> Payout:
-    """Retry the failure that the caller saw in `seen`, given a query made since `asked_at`."""
+def retry(change: Change, seen: Payout, asked_at: float, number: str, request: Frozen) -> Payout:
+    """Retry the failure seen in `seen`: under `number` if a query since `asked_at` allows it."""
     account = change.context.account(seen.account)
     if seen.kind is Kind.TRANSFER:
         transfers.lock_account(change, account.name)
@@ -33,7 +33,8 @@ def retry(change: Change, seen: Payout, asked_at: float, next_transfer: Frozen |
         return payout  # Another retry of the same failure came first.
     attempt = payout.current
     confirmed = attempt.called_at >= asked_at and attempt.finding is Finding.FOUND
-    if payout.proposal or attempt.disputed or (attempt.dead and not confirmed):
+    in_doubt = payout.proposal or attempt.disputed or payout.vet_at is not None
+    if in_doubt or (attempt.dead and not confirmed):
         detail = f"the channel has not confirmed just now that {attempt.number} failed"
         raise Problem("attempt_unresolved", detail, retry_after=10)
     if not attempt.dead and payouts.is_past_resending(change, payout):
@@ -47,11 +48,8 @@ def retry(change: Change, seen: Payout, asked_at: float, next_transfer: Frozen |
     if not attempt.dead:
         attempt.refusal, attempt.finding, attempt.calls = None, Finding.NONE, 0
         attempt.since = change.now
-    elif next_transfer is None:
-        refunds.add_refund_attempt(change, payout)
     else:
-        number = account.number_for(payout.kind, payout.id, attempt.ordinal + 1)
-        refunds.add_payout_attempt(change, payout, account.channel.merchant, number, next_transfer)
+        refunds.add_payout_attempt(change, payout, attempt.merchant, number, request)
     payout.retries += 1
     payout.queued_at = change.now
     payout.forced, payout.watch_until, payout.cancel_wanted = False, None, False

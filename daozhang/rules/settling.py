@@ -26,7 +26,7 @@ def settle(change: Change, record: Record) -> None:
 
 
 def _settle_payment(change: Change, payment: Payment) -> None:
-    held = attempts.is_held(payment)
+    held = attempts.is_held(payment) or payment.vet_at is not None
     for attempt in payment.attempts:
         if attempt.disputed and attempt.is_watched and not held:  # An operator has dealt with it.
             attempts.enter(change, attempt, AttemptState.CLOSED)
@@ -67,6 +67,8 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
     attempt = payout.current
     if reason is Reason.AWAITING_OPERATOR:
         return payout.proposal is not None
+    if reason is Reason.RECOVERY_UNKNOWN:
+        return payout.vet_at is not None
     if payout.is_final:
         return False
     match reason:

@@ -3,7 +3,13 @@
 from typing import Any
 
 from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Record
-from daozhang.model.standing import AttemptStanding, PaymentStanding, PayoutStanding, Progress
+from daozhang.model.standing import (
+    AttemptStanding,
+    PaymentStanding,
+    PayoutStanding,
+    Progress,
+    Vetting,
+)
 from daozhang.rules import attempts, payouts, presenting
 from daozhang.rules.change import Change
 
@@ -17,6 +23,7 @@ def standing(change: Change, record: Record) -> AnyStanding:
         "next_check_at": record.next_check_at,
         "cases": tuple(case.reason for case in record.cases),
         "last_command": record.last_command,
+        "vetting": Vetting(record.vet_at, record.attempts[-1].channel) if record.vet_at else None,
     }
     if isinstance(record, Payout):
         return _payout_standing(change, record, shared)

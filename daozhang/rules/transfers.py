@@ -92,6 +92,9 @@ def request_cancel(change: Change, transfer_id: str) -> Payout:
         return transfer
     if transfer.is_final:
         raise Problem("not_cancellable", f"transfer {transfer_id!r} has {transfer.state}")
+    if transfer.vet_at is not None:
+        detail = f"transfer {transfer_id!r} may have been sent before the ledger was restored"
+        raise Problem("attempt_unresolved", detail, retry_after=60)
     if attempt.sends == 0 and attempt.status is None:
         payouts.move(change, transfer, PayoutState.CANCELLED)
     elif change.context.account(transfer.account).channel.rules.cancels_transfers:

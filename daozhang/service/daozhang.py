@@ -24,6 +24,7 @@ from daozhang.service.notifications import Notifications
 from daozhang.service.operations import Operations
 from daozhang.service.payments import Payments
 from daozhang.service.payouts import Refunds, Transfers
+from daozhang.service.recovery import Recovery
 
 _DRAIN_SECONDS = 2
 
@@ -67,6 +68,7 @@ class Daozhang:
         self.events = Events(self.core)
         self.operations = Operations(self.core, self.calls)
         self.inquiries = Inquiries(self.core)
+        self.recovery = Recovery(self.core, self.calls)
 
     @classmethod
     @asynccontextmanager

@@ -1,5 +1,6 @@
 """Paying money out: refunds and transfers."""
 
+from daozhang.channels.base import Frozen
 from daozhang.ledger.rows import Payout
 from daozhang.model.requests import RefundRequest, TransferRequest
 from daozhang.model.states import Kind, Ref
@@ -8,6 +9,16 @@ from daozhang.rules import presenting, refunds, retries, transfers
 from daozhang.rules.change import Change
 from daozhang.service.calls import Calls
 from daozhang.service.core import Core
+
+
+async def next_request(core: Core, payout: Payout) -> tuple[str, Frozen]:
+    """The number and the request that a payout's next attempt would have."""
+    account = core.context.account(payout.account)
+    number = account.number_for(payout.kind, payout.id, len(payout.attempts) + 1)
+    if payout.kind is Kind.REFUND:
+        return number, await core.read(lambda change: refunds.freeze(change, payout, number))
+    request = TransferRequest.model_validate(payout.terms)
+    return number, await account.channel.freeze_transfer(number, request)
 
 
 class Payouts:
@@ -25,15 +36,10 @@ class Payouts:
             return seen
         asked_at = self._core.clock()
         await self._calls.query(ref, seen.current.ordinal)
-        next_transfer = None
-        if ref.kind is Kind.TRANSFER:
-            account = self._core.context.account(seen.account)
-            number = account.number_for(ref.kind, ref.id, seen.current.ordinal + 1)
-            request = TransferRequest.model_validate(seen.terms)
-            next_transfer = await account.channel.freeze_transfer(number, request)
+        number, request = await next_request(self._core, seen)
 
         def retry(change: Change) -> Payout:
-            payout = retries.retry(change, seen, asked_at, next_transfer)
+            payout = retries.retry(change, seen, asked_at, number, request)
             source = "operator" if operator else "state"
             change.note(payout, source, "retry", "done", attempt=payout.current, operator=operator)
             return payout

@@ -140,6 +140,8 @@ def upgrade() -> None:
         sa.Column("forced", sa.Boolean(), nullable=False),
         sa.Column("proposal", sa.JSON(), nullable=True),
         sa.Column("last_command", sa.Text(), nullable=True),
+        sa.Column("vet_at", sa.Double(), nullable=True),
+        sa.Column("vet_tries", sa.BigInteger(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
@@ -155,6 +157,7 @@ def upgrade() -> None:
         sa.Column("poll_at", sa.Double(), nullable=True),
         sa.Column("polls", sa.BigInteger(), nullable=False),
         sa.Column("refreshed_at", sa.Double(), nullable=False),
+        sa.Column("vet_reach", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_payments"),
         sa.UniqueConstraint("cashier_token", name=op.f("uq_payments_cashier_token")),
         mysql_charset="utf8mb4",
@@ -210,6 +213,8 @@ def upgrade() -> None:
         sa.Column("forced", sa.Boolean(), nullable=False),
         sa.Column("proposal", sa.JSON(), nullable=True),
         sa.Column("last_command", sa.Text(), nullable=True),
+        sa.Column("vet_at", sa.Double(), nullable=True),
+        sa.Column("vet_tries", sa.BigInteger(), nullable=False),
         sa.Column("kind", sa.String(32), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("terms", sa.Text(), nullable=False),
@@ -235,6 +240,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_payouts_next_check_at"), "payouts", ["next_check_at"], unique=False)
     op.create_index(op.f("ix_payouts_payment_id"), "payouts", ["payment_id"], unique=False)
+    op.create_table(
+        "recoveries",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("began_at", sa.Double(), nullable=False),
+        sa.Column("quiet_at", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_recoveries"),
+        mysql_charset="utf8mb4",
+    )
     op.create_table(
         "sends",
         sa.Column("kind", sa.String(32), nullable=False),

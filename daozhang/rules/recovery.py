@@ -1,0 +1,110 @@
+"""After a restore from backup, the ledger has forgotten requests that the channels remember.
+
+Every record that this could touch is *vetted*: once the horizon has passed, its current and next
+numbers are queried. Until then nothing about it is sent, failed, cancelled, retried or closed.
+"""
+
+from dataclasses import dataclass
+
+from daozhang.channels.base import Frozen
+from daozhang.ledger import schema
+from daozhang.ledger.rows import Payment, Payout, Record, Recovery
+from daozhang.model.cases import Reason
+from daozhang.model.outcomes import PayoutReport, Trade, TradeStatus
+from daozhang.model.standing import Finding
+from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState
+from daozhang.rules import attempts, decisions, payouts, refunds, trades
+from daozhang.rules.change import Change
+
+# An Alipay attempt that nobody opened leaves no trace, so one gap does not end the search.
+_PAYMENT_LOOKAHEAD = 3
+_SETTLED_FOR_GOOD = (PayoutState.SUCCEEDED, PayoutState.CANCELLED, PayoutState.RETURNED)
+
+
+@dataclass(frozen=True)
+class Recovering:
+    payments: int
+    payouts: int
+    quiet_at: float
+    until: float
+
+
+def begin(change: Change, window: float) -> Recovering:
+    """Mark what was unfinished at the backup, and whatever is created within `window`."""
+    quiet_at = change.now + change.timing.call_timeout + change.timing.horizon
+    recovery = change.store.get(Recovery, lock=True, id=1) or change.store.add(Recovery(id=1))
+    recovery.began_at, recovery.quiet_at, recovery.until = change.now, quiet_at, quiet_at + window
+    marks = {"vet_at": quiet_at, "next_check_at": change.now, "version": recovery.first_version}
+    open_states = (PaymentState.PENDING, PaymentState.CLOSING)
+    payment, payout = schema.payments, schema.payouts
+    counts = [
+        change.store.connection.execute(table.update().where(affected).values(marks)).rowcount
+        for table, affected in (
+            (payment, payment.c.state.in_(open_states)),
+            (payout, payout.c.state.not_in(_SETTLED_FOR_GOOD)),
+        )
+    ]
+    change.note("", "operator", "recover", "done", payments=counts[0], payouts=counts[1])
+    return Recovering(counts[0], counts[1], quiet_at, recovery.until)
+
+
+def forgotten_payment_numbers(
+    change: Change, payment: Payment, reach: int
+) -> list[tuple[str, str]]:
+    """Each (account, number) that an attempt up to a little past `reach` could have had."""
+    known = {(attempt.merchant, attempt.number) for attempt in payment.attempts}
+    candidates = {
+        (account.channel.merchant, number): (account.name, number)
+        for ordinal in range(1, min(reach + _PAYMENT_LOOKAHEAD, attempts.MAX_ATTEMPTS) + 1)
+        for account in change.context.accounts.values()
+        for number in [account.number_for(Kind.PAYMENT, payment.id, ordinal)]
+    }
+    return [candidate for key, candidate in candidates.items() if key not in known]
+
+
+def adopt_trade(change: Change, payment: Payment, account_name: str, trade: Trade) -> None:
+    if trade.status is TradeStatus.CLOSED or change.owner_of(
+        Kind.PAYMENT, trade.merchant, trade.number
+    ):
+        return
+    account = change.context.account(account_name)
+    attempt = attempts.add_found_attempt(
+        change, payment, account, trade.number, AttemptState.ABANDONED
+    )
+    attempt.number_used = "RESTORED"
+    trades.record_trade(change, payment, attempt, trade)
+
+
+def adopt_retry(change: Change, payout: Payout, request: Frozen, report: PayoutReport) -> None:
+    """The next number exists, so the current one was proved dead and retried."""
+    if any(attempt.number == report.number for attempt in payout.attempts):
+        return
+    payout.current.dead = True
+    attempt = refunds.add_payout_attempt(
+        change, payout, payout.current.merchant, report.number, request
+    )
+    attempt.first_sent_at, attempt.finding = change.now, Finding.SENT
+    payout.retries += 1
+    payout.forced, payout.watch_until = False, None
+    if payout.state is PayoutState.FAILED:
+        payouts.move(change, payout, PayoutState.CREATED)
+    payouts.record_report(change, payout, attempt, report)
+
+
+def conclude(change: Change, record: Record, *, all_answered: bool) -> None:
+    if record.vet_at is None:
+        return
+    if all_answered:
+        record.vet_at, record.vet_tries = None, 0
+        change.close_cases(record, Reason.RECOVERY_UNKNOWN)
+        if isinstance(record, Payout) and not record.is_final:
+            decisions.ask_channel(change, record)  # What was put off can now be decided.
+        return
+    record.vet_tries += 1
+    timing = change.timing
+    record.vet_at = change.now + min(
+        timing.retry_gap * 2 ** min(record.vet_tries, 16), timing.slow_gap_max
+    )
+    if record.vet_at - change.now >= timing.retry_for / 2:
+        detail = "A channel has not said what happened to this id before the restore."
+        change.open_case(record, Reason.RECOVERY_UNKNOWN, detail)
