@@ -14,7 +14,7 @@ SETTING = "DAOZHANG_TEMPORAL_CLI"
 _CONDA_PACKAGE = "temporalio-cli>=1.7"
 
 
-class TemporalCliMissing(Exception):
+class TemporalCliMissing(OSError):
     def __init__(self, cause: object) -> None:
         super().__init__(
             f"cannot get the Temporal CLI ({cause}); install it and put it on PATH, "

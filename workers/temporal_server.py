@@ -1,7 +1,6 @@
 """A Temporal dev server as a child process, for `daozhang dev`, the demo and the tests."""
 
 import asyncio
-import socket
 import subprocess
 from pathlib import Path
 from typing import Self
@@ -13,10 +12,11 @@ from temporalio.service import RPCError
 
 from daozhang.config.settings import TemporalSettings
 from daozhang.service import temporal
+from daozhang.workers.children import start_child
+from daozhang.workers.ports import HOST, free_ports
 from daozhang.workers.temporal_cli import find_temporal_cli
 from daozhang.workflows.search import KEYS
 
-HOST = "127.0.0.1"
 _START_SECONDS = 60
 
 # With its defaults the dev server adds 50 ms to every step, and rounds timers up to a second.
@@ -30,14 +30,12 @@ _TUNING = {
 }
 
 
-class TemporalDidNotStart(Exception):
+class TemporalDidNotStart(OSError):
     pass
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    return free_ports(1)
 
 
 class TemporalServer:
@@ -86,9 +84,7 @@ class TemporalServer:
         self.directory.mkdir(parents=True, exist_ok=True)
         log = self.directory / "temporal.log"
         with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                self._command(cli), stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
+            self._process = start_child(self._command(cli), output)
         return log
 
     async def _answers(self) -> bool:
@@ -108,6 +104,11 @@ class TemporalServer:
         except (OSError, RuntimeError, RPCError):
             return False
         return True
+
+    @property
+    def crashed(self) -> bool:
+        """Whether it ended without `kill`."""
+        return self._process is not None and self._process.poll() is not None
 
     def kill(self) -> None:
         """Its state is in SQLite, which needs no farewell, and a graceful stop takes seconds."""

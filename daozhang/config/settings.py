@@ -9,7 +9,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, StringConstraints, ValidationError, model_validator
 
 from daozhang.config.accounts import AnyAccountSettings
-from daozhang.config.values import BaseUrl, Secret, Section
+from daozhang.config.ledger import LedgerSettings as LedgerSettings
+from daozhang.config.mistakes import describe
+from daozhang.config.temporal import TemporalSettings as TemporalSettings
+from daozhang.config.values import BaseUrl, Section
 from daozhang.model.access import ROLES, Permission, Role
 from daozhang.model.timing import Timing
 
@@ -18,19 +21,6 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,6
 
 class SettingsError(Exception):
     """The settings cannot be used. The message names the field and the fix."""
-
-
-class LedgerSettings(Section):
-    url: Secret
-    keys: Annotated[list[Secret], Field(min_length=1)]  # The first encrypts; any decrypts.
-    pool_size: PositiveInt = 8
-
-
-class TemporalSettings(Section):
-    address: str = "127.0.0.1:7233"
-    namespace: str = "default"
-    task_queue: str = "daozhang"
-    ui_url: BaseUrl | None = None
 
 
 class TokenSettings(Section):
@@ -68,6 +58,16 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _real_channels_call_back_over_https(self) -> Self:
+        for name, account in self.accounts.items():
+            if not is_local(account.base_url) and not self.public_url.startswith("https://"):
+                raise ValueError(
+                    f"public_url: must begin with https://, since accounts.{name} is at a real "
+                    "channel; put a proxy with a certificate in front of the API"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _one_name_per_token(self) -> Self:
         if len({token.sha256 for token in self.tokens.values()}) < len(self.tokens):
             raise ValueError("two names under tokens have the same sha256; give each its own token")
@@ -88,21 +88,25 @@ def parse_settings(table: dict[str, Any], directory: Path = Path()) -> Settings:
     try:
         return Settings.model_validate(table, context={"directory": directory})
     except ValidationError as error:
-        raise SettingsError("\n".join(map(_describe, error.errors()))) from None
+        raise SettingsError("\n".join(describe(e, Settings) for e in error.errors())) from None
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise SettingsError(
+            f"{path} does not exist; name the file with --config, or write one with `daozhang init`"
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8; save it again in that encoding") from None
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read {path}: {error}") from None
 
 
 def load_settings(path: Path | str) -> Settings:
     path = Path(path)
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"cannot read {path}: {error}") from None
-    return parse_settings(table, path.parent)
-
-
-def _describe(error: Any) -> str:
-    location = list(error["loc"])
-    if location[:1] == ["accounts"] and len(location) > 2:
-        del location[2]  # The channel that pydantic chose, which is no part of the file.
-    message = error["msg"].removeprefix("Value error, ")
-    return f"{'.'.join(map(str, location))}: {message}" if location else str(message)
+    settings = parse_settings(read_table(path), path.parent)
+    if settings.ledger.in_memory:
+        raise SettingsError("ledger.url: a ledger in memory is lost at exit; name a file")
+    return settings

@@ -1,8 +1,10 @@
 """Kinds of value that settings share."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -10,7 +12,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     SecretStr,
-    StringConstraints,
     ValidationInfo,
 )
 
@@ -19,11 +20,16 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
+def locate(name: str, info: ValidationInfo) -> Path:
+    """A path in the settings is relative to the folder of their file."""
+    return Path((info.context or {}).get("directory", ".")) / Path(name).expanduser()
+
+
 def _fetch(value: Any, info: ValidationInfo) -> Any:
     """A secret is written in place, as `{file = "path"}` or as `{env = "NAME"}`."""
     match value:
         case {"file": str(name)}:
-            path = Path((info.context or {}).get("directory", ".")) / Path(name).expanduser()
+            path = locate(name, info)
             try:
                 return path.read_text(encoding="utf-8-sig").strip()
             except (OSError, UnicodeDecodeError) as error:
@@ -37,7 +43,16 @@ def _fetch(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
+def _base_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[\s?#]", url):
+        raise ValueError('write a URL with no query string, such as "https://pay.example.com"')
+    return url.rstrip("/")
+
+
 Secret = Annotated[SecretStr, BeforeValidator(_fetch)]
-BaseUrl = Annotated[
-    str, StringConstraints(pattern=r"^https?://[^\s?#]+$"), AfterValidator(lambda u: u.rstrip("/"))
-]
+BaseUrl = Annotated[str, AfterValidator(_base_url)]

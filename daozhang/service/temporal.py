@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
+from pydantic import SecretStr
 from temporalio.client import (
     Client,
     WithStartWorkflowOperation,
@@ -14,7 +15,7 @@ from temporalio.client import (
 )
 from temporalio.common import TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.service import RPCError
+from temporalio.service import RPCError, TLSConfig
 
 from daozhang.config.settings import TemporalSettings
 from daozhang.model.standing import (
@@ -37,7 +38,21 @@ async def connect(settings: TemporalSettings, *, lazy: bool = False) -> Client:
         settings.address,
         namespace=settings.namespace,
         data_converter=pydantic_data_converter,
+        tls=settings.uses_tls and _tls(settings),
+        api_key=settings.api_key.get_secret_value() if settings.api_key else None,
         lazy=lazy,
+    )
+
+
+def _tls(settings: TemporalSettings) -> TLSConfig:
+    def pem(secret: SecretStr | None) -> bytes | None:
+        return secret.get_secret_value().encode() if secret else None
+
+    return TLSConfig(
+        server_root_ca_cert=pem(settings.server_ca),
+        domain=settings.server_name,
+        client_cert=pem(settings.client_certificate),
+        client_private_key=pem(settings.client_key),
     )
 
 

@@ -1,0 +1,62 @@
+"""The list of commands. Each imports what it needs when it runs, so that the rest start fast."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from daozhang.cli import bill, migrate, processes
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+app.command()(processes.dev)
+app.command()(migrate.migrate)
+app.command()(processes.serve)
+app.command()(processes.worker)
+app.command()(processes.sandbox)
+app.add_typer(bill.app, name="bill")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"daozhang {version('daozhang')}")
+        raise typer.Exit
+
+
+@app.callback()
+def daozhang(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Takes every WeChat Pay and Alipay payment, refund and transfer to its true final state."""
+
+
+def _explain(error: BaseException) -> str:
+    from daozhang.config.settings import SettingsError
+    from daozhang.ledger.database import LedgerUnavailable
+    from daozhang.model.errors import Problem
+
+    match error:
+        case BaseExceptionGroup():
+            return _explain(error.exceptions[0])
+        case LedgerUnavailable():
+            cause = " ".join(str(error).split())
+            return f"cannot use the database ({cause}); see that it runs, and check ledger.url"
+        case SettingsError() | Problem() | OSError():
+            return str(error) or type(error).__name__
+    return f"{type(error).__name__}: {error} (DAOZHANG_TRACEBACK=1 shows where)"
+
+
+def main() -> None:
+    try:
+        app(prog_name="daozhang")
+    except Exception as error:
+        if os.environ.get("DAOZHANG_TRACEBACK"):
+            raise
+        for line in _explain(error).splitlines():
+            typer.echo(f"error: {line}", err=True)
+        sys.exit(1)

@@ -1,0 +1,21 @@
+"""`daozhang migrate`."""
+
+import typer
+
+from daozhang.cli.running import DEFAULT_CONFIG, Config, run
+
+
+def migrate(config: Config = DEFAULT_CONFIG) -> None:
+    """Prepare the ledger's schema and Temporal's namespace. Safe to repeat."""
+    from daozhang.config.settings import load_settings
+    from daozhang.service import provision
+
+    settings = load_settings(config)
+
+    async def prepare() -> None:
+        await provision.migrate_ledger(settings.ledger)
+        typer.echo("The ledger's schema is current.")
+        await provision.prepare_temporal(await provision.reach_temporal(settings.temporal))
+        typer.echo(f"Temporal's namespace {settings.temporal.namespace} has its search attributes.")
+
+    run(prepare())

@@ -1,0 +1,146 @@
+"""The commands that keep running: `serve`, `worker`, `sandbox` and `dev`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daozhang.cli.running import DEFAULT_CONFIG, Config, run_until_stopped
+
+if TYPE_CHECKING:
+    from daozhang.service.daozhang import Daozhang
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+Speed = Annotated[
+    float, typer.Option(min=1, max=1e6, help="Divides business durations. For the sandbox only.")
+]
+
+_DEV_IS_READY = """\
+daozhang is ready. Ctrl-C stops it.
+
+  API          {at.api}  (reference: {at.api}/docs)
+  Console      {at.api}/console
+  Sandbox      {at.sandbox}/_sandbox/
+  Temporal UI  {at.temporal_ui}
+  Temporal     {at.temporal}
+  Settings     {directory}/daozhang.toml
+  Tokens       {directory}/dev.json
+
+Take a first payment, then open the cashier_url in the answer:
+
+  curl {at.api}/v1/payments \\
+    -H 'Authorization: Bearer {token}' \\
+    -H 'Content-Type: application/json' \\
+    -d '{{"id":"order-1", "account":"wechat", "scene":"qr", "amount_fen":100, "subject":"Tea"}}'
+"""
+
+
+@asynccontextmanager
+async def _service(config: Path) -> AsyncIterator["Daozhang"]:
+    from daozhang.config.settings import load_settings
+    from daozhang.service import provision
+    from daozhang.service.daozhang import Daozhang
+    from daozhang.service.logs import configure_logging
+
+    settings = load_settings(config)
+    configure_logging()
+    await provision.wait_for_ledger(settings.ledger)
+    async with Daozhang.open(settings) as service:
+        yield service
+
+
+def serve(config: Config = DEFAULT_CONFIG, host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run the API, the channels' callbacks and the console."""
+    import structlog
+
+    from daozhang.api.server import serve_api
+    from daozhang.workers.ports import require_free
+
+    @asynccontextmanager
+    async def process() -> AsyncIterator[None]:
+        require_free(host, port, "the API")
+        async with _service(config) as service, serve_api(service, host, port) as url:
+            structlog.get_logger().info("api_ready", url=url)
+            yield
+
+    run_until_stopped(process())
+
+
+def worker(config: Config = DEFAULT_CONFIG) -> None:
+    """Run workflows, channel calls and the sweep. It waits for the database and Temporal."""
+    import structlog
+
+    from daozhang.service import provision
+    from daozhang.workers.worker import run_worker
+
+    @asynccontextmanager
+    async def process() -> AsyncIterator[None]:
+        async with _service(config) as service:
+            temporal = service.settings.temporal
+            async with run_worker(service, await provision.wait_for_temporal(temporal)):
+                structlog.get_logger().info("worker_ready", task_queue=temporal.task_queue)
+                yield
+
+    run_until_stopped(process())
+
+
+def sandbox(
+    directory: Annotated[
+        Path, typer.Option("--dir", file_okay=False, help="Keeps its keys and books.")
+    ] = Path(".daozhang/sandbox"),
+    host: Host = "127.0.0.1",
+    port: Port = 8001,
+    speed: Speed = 1,
+    url: Annotated[
+        str | None, typer.Option(help="Where daozhang reaches it, if not at --host and --port.")
+    ] = None,
+) -> None:
+    """Run a stand-in for WeChat Pay and Alipay."""
+    from daozhang.sandbox import Sandbox, SandboxKeys, serve
+    from daozhang.workers.ports import require_free
+
+    @asynccontextmanager
+    async def process() -> AsyncIterator[None]:
+        require_free(host, port, "the sandbox")
+        gateways = Sandbox(SandboxKeys.load_or_create(directory), speed=speed, state_dir=directory)
+        async with gateways, serve(gateways, host, port) as listening:
+            gateways.base_url = (url or listening).rstrip("/")
+            typer.echo(f"The sandbox is ready at {listening}/_sandbox/")
+            yield
+
+    run_until_stopped(process())
+
+
+def dev(
+    directory: Annotated[
+        Path, typer.Option("--dir", file_okay=False, help="Keeps all state, and daozhang.toml.")
+    ] = Path(".daozhang"),
+    port: Annotated[
+        int,
+        typer.Option(min=1, max=65532, help="The API's. Sandbox, Temporal and its UI come next."),
+    ] = 8000,
+    speed: Speed = 1,
+) -> None:
+    """Run everything on this machine, against the sandbox."""
+    from daozhang.workers.dev_lock import claim
+
+    @asynccontextmanager
+    async def process() -> AsyncIterator[None]:
+        from daozhang.service.logs import configure_logging
+        from daozhang.workers.dev import DevStack
+
+        configure_logging()
+        async with DevStack.open(directory, port, speed) as stack:
+            ready = _DEV_IS_READY.format(
+                at=stack.addresses, directory=directory, token=stack.tokens["checkout"]
+            )
+            typer.echo(ready)
+            yield
+
+    # A caller may be polling for dev.json already, so a stale one goes before the slow imports.
+    with claim(directory):
+        pass
+    run_until_stopped(process())

@@ -1,0 +1,58 @@
+"""Writes the files that settings refer to, readable by their owner alone."""
+
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+# Two operators, since the riskiest decisions need two.
+STARTING_TOKENS = {
+    "checkout": "checkout",
+    "payout": "payout",
+    "ops": "ops",
+    "ops2": "ops",
+    "finance": "finance",
+}
+_KEY_FILES = {"api_v3_key": "api_v3_key.txt"}
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace the file in one step, so that no reader sees half of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(text)
+    Path(draft.name).replace(path)
+
+
+def new_token() -> str:
+    return f"dz_{secrets.token_urlsafe(32)}"
+
+
+def account_tables(accounts: dict[str, dict[str, Any]], directory: Path) -> str:
+    """The accounts as TOML, with their keys moved to files under `directory`/secrets."""
+    text = ""
+    for name, account in accounts.items():
+        text += f"\n[accounts.{name}]\n"
+        for field, value in account.items():
+            if field in _KEY_FILES or str(value).startswith("-----BEGIN"):
+                file = f"secrets/{name}/{_KEY_FILES.get(field, f'{field}.pem')}"
+                write_private(directory / file, value)
+                value = {"file": file}
+            text += f"{field} = {toml_value(value)}\n"
+    return text
+
+
+def toml_value(value: str | float | dict[str, str]) -> str:
+    if isinstance(value, dict):
+        pairs = (tomli_w.dumps({key: item}).strip() for key, item in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    return tomli_w.dumps({"": value}).partition(" = ")[2].strip()
+
+
+def token_table(name: str, sha256: str, roles: list[str], permissions: list[str]) -> str:
+    grants = {"roles": roles, "permissions": permissions}
+    lines = [f"[tokens.{toml_value(name) if '.' in name else name}]", f'sha256 = "{sha256}"']
+    lines += [f"{k} = [{', '.join(map(toml_value, v))}]" for k, v in grants.items() if v]
+    return "\n" + "\n".join(lines) + "\n"

@@ -1,0 +1,35 @@
+"""Child processes that end with their parent."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import IO
+
+_PR_SET_PDEATHSIG = 1
+
+
+def start_child(command: Sequence[str], output: IO[bytes]) -> subprocess.Popen[bytes]:
+    """On Linux the child is killed when the calling thread ends, even by SIGKILL.
+
+    It has its own process group, so that Ctrl-C leaves the order of stopping to its parent.
+    """
+    parent = os.getpid()
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+    def end_with_parent() -> None:
+        if prctl:
+            prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        if os.getppid() != parent:  # It died before the line above.
+            os._exit(1)
+
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        process_group=0,
+        preexec_fn=end_with_parent,
+    )

@@ -1,0 +1,102 @@
+"""What the dev stack keeps in its directory: settings that the user may edit, and tokens."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cryptography.fernet import Fernet
+
+from daozhang.config.files import (
+    STARTING_TOKENS,
+    account_tables,
+    new_token,
+    token_table,
+    write_private,
+)
+from daozhang.config.settings import Settings, load_settings, parse_settings, read_table
+from daozhang.model.access import hash_token
+from daozhang.sandbox import SandboxKeys
+from daozhang.workers.ports import HOST
+
+ACCOUNTS = ("wechat", "alipay")
+
+_SETTINGS = """\
+# Written by `daozhang dev`, which keeps your edits. Each start sets the speed from --speed,
+# and moves the addresses that you have not changed to its --port.
+speed = 1
+public_url = "{at.api}"
+
+[ledger]
+url = "sqlite:///ledger.db"
+keys = [{{ file = "secrets/ledger.key" }}]
+
+[temporal]
+address = "{at.temporal}"
+ui_url = "{at.temporal_ui}"
+"""
+_SPEED_LINE = re.compile(r"^speed\s*=.*\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Addresses:
+    api: str
+    sandbox: str
+    temporal: str
+    temporal_ui: str
+
+    @staticmethod
+    def from_port(port: int) -> "Addresses":
+        api, sandbox, temporal, ui = (f"{HOST}:{port + offset}" for offset in range(4))
+        return Addresses(f"http://{api}", f"http://{sandbox}", temporal, f"http://{ui}")
+
+
+def prepare_directory(
+    directory: Path, port: int, speed: float, keys: SandboxKeys
+) -> tuple[Settings, dict[str, str]]:
+    """The settings and tokens of this run. The file stays true, for other commands to use."""
+    path, memo = directory / "daozhang.toml", directory / "secrets" / "dev-tokens.json"
+    last: dict[str, Any] = {"port": port, "tokens": {name: new_token() for name in STARTING_TOKENS}}
+    if memo.exists():
+        last = json.loads(memo.read_text())
+    tokens: dict[str, str] = last["tokens"]
+    addresses = Addresses.from_port(port)
+    if not path.exists():
+        write_private(path, _first_settings(directory, addresses, keys))
+        last["port"] = port
+
+    table = read_table(path) | {"speed": speed}
+    known = parse_settings(table, directory).tokens  # A mistake leaves the file as it is.
+    text = _moved(path.read_text("utf-8-sig"), Addresses.from_port(last["port"]), addresses)
+    text, replaced = _SPEED_LINE.subn(f"speed = {speed:g}\n", text, count=1)
+    if not replaced:
+        text = f"speed = {speed:g}\n{text}"
+    for name, token in tokens.items():
+        if all(entry.sha256 != hash_token(token) for entry in known.values()):
+            label = f"{name}-{hash_token(token)[:6]}" if name in known else name
+            text += token_table(label, hash_token(token), [STARTING_TOKENS[name]], [])
+    write_private(path, text)
+    write_private(memo, json.dumps({"port": port, "tokens": tokens}))
+    return load_settings(path), tokens
+
+
+def _first_settings(directory: Path, addresses: Addresses, keys: SandboxKeys) -> str:
+    ledger_key = directory / "secrets" / "ledger.key"
+    if not ledger_key.exists():
+        write_private(ledger_key, Fernet.generate_key().decode())
+    accounts = keys.account_settings(addresses.sandbox)
+    tables = account_tables({name: accounts[name] for name in ACCOUNTS}, directory)
+    return _SETTINGS.format(at=addresses) + tables
+
+
+def _moved(text: str, old: Addresses, new: Addresses) -> str:
+    settings = {
+        "public_url": (old.api, new.api),
+        "base_url": (old.sandbox, new.sandbox),
+        "address": (old.temporal, new.temporal),
+        "ui_url": (old.temporal_ui, new.temporal_ui),
+    }
+    for name, (before, after) in settings.items():
+        text = re.sub(rf"""(\b{name}\s*=\s*["']){re.escape(before)}\b""", rf"\g<1>{after}", text)
+    return text
