@@ -56,7 +56,7 @@ def find_header(lines: list[str]) -> Header | None:
         if missing or repeated:
             fault = f"lacks {', '.join(missing)}" if missing else f"repeats {', '.join(repeated)}"
             raise BillError(
-                f"Unknown layout: the header is like that of a {layout.channel} "
+                f"Unknown layout: the header is like that of the {layout.channel} "
                 f"{layout.kind} bill but {fault}",
                 line=number,
             )

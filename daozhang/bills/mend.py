@@ -129,7 +129,8 @@ class Mender:
         for position, following in self._texts:
             surplus = min(len(cells) - columns, MAX_LINES_IN_ROW)
             for extra in range(surplus + 1 if surplus > 0 else 0):
-                if following.match(",".join(cells[position + 1 + extra :])):
+                after = (cell.replace(",", "") for cell in cells[position + 1 + extra :])
+                if following.match(",".join(after)):
                     del cells[position + 1 : position + 1 + extra]
                     break
         return cells

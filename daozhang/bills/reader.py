@@ -2,9 +2,9 @@
 
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -100,8 +100,13 @@ def _only_bill(documents: Iterator[Document]) -> Bill:
 
 def _read_detail(document: Document, header: Header, above: list[str], rows: bytes) -> _Detail:
     table = Table(header)
-    for block in chain([rows], document.blocks):
-        table.add(block)
+    # The next block is unpacked and decoded while polars parses this one.
+    with ThreadPoolExecutor(max_workers=1) as ahead:
+        block: bytes | None = rows
+        while block is not None:
+            following = ahead.submit(lambda: next(document.blocks, None))
+            table.add(block)
+            block = following.result()
     lines, layout = table.finish(), header.layout
     bill = Bill(
         channel=layout.channel,

@@ -196,7 +196,7 @@ def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _sheets(workbook: CalamineWorkbook) -> Iterator[Document]:
     for name in workbook.sheet_names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.height:
             yield Document(name, _as_csv(sheet))
 

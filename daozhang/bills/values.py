@@ -12,18 +12,18 @@ BEYOND = "beyond"  # The column of whatever a row has past the header's last nam
 _YEARS_2000_TO_2100 = (946_684_800, 4_102_444_800)
 _MAX_YUAN = 1e10
 _SPREADSHEET_DIGITS = 15
-_KEEP_IDS_TEXT = "The digits cannot be restored: use the file as downloaded, without saving it from Excel or WPS."
+_KEEP_IDS_TEXT = "Use the file as downloaded, without saving it from Excel or WPS."
 
 
 def typed(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """The cells as the layout's expressions expect them, with `kind` and whether each is `sound`."""
+    """The cells as the layout's expressions expect them, with `kind` and `sound` added."""
     values = [_scaled(name, 100) for name in layout.amounts]
     if layout.fee:
         values.append(_scaled(layout.fee, 100_000))
     seconds = pl.col(layout.time).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
     return (
         cells.lazy()
-        .with_columns(pl.col(*layout.columns, BEYOND).str.strip_chars(PADDING))
+        .with_columns(pl.col(layout.columns).str.strip_chars(PADDING))
         .with_columns(
             pl.col(layout.numbers).cast(pl.Float64, strict=False),
             seconds.dt.epoch("s") - BEIJING_OFFSET_SECONDS,
@@ -61,7 +61,11 @@ def _faults(layout: Layout) -> list[tuple[str, str, pl.Expr]]:
             (name, "but this row needs one", (pl.col(name).is_null() & rows).fill_null(False))
             for name, rows in layout.needed.items()
         ),
-        (BEYOND, "so the row has more cells than the header", pl.col(BEYOND).fill_null("") != ""),
+        (
+            BEYOND,
+            "so the row has more cells than the header",
+            pl.col(BEYOND).str.strip_chars() != "",
+        ),
     ]
 
 
