@@ -45,8 +45,8 @@ def check_clock(headers: Mapping[str, str], now: float) -> Finding:
     text = f"This machine's clock is {skew:.0f} s from the channel's."
     if skew < _SKEW_WARNING:
         return Finding("ok", "clock", text)
-    level = "warning" if skew < _SKEW_LIMIT else "problem"
-    return Finding(level, "clock", f"{text} Turn on NTP: messages are refused from 5 minutes off.")
+    text += " Turn on NTP: messages are refused from 5 minutes off."
+    return Finding("warning" if skew < _SKEW_LIMIT else "problem", "clock", text)
 
 
 def check_notify_url(notify_url: str, base_url: str, *, needs_https: bool) -> Finding:

@@ -27,5 +27,6 @@ def outcome_of(verdict: Verdict | None, code: str, message: str, field: str | No
 
 def failure(verdict: Verdict | None, code: str, message: str = "") -> Refused:
     """Why a payout finally failed. Only its payee or its parameters rule out another attempt."""
-    lasting = isinstance(verdict, Cause) and verdict in (Cause.PAYEE, Cause.PARAMETER)
-    return Refused(Cause(str(verdict)) if lasting else Cause.OTHER, code, message)
+    if verdict is Cause.PAYEE or verdict is Cause.PARAMETER:
+        return Refused(verdict, code, message)
+    return Refused(Cause.OTHER, code, message)

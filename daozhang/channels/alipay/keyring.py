@@ -58,10 +58,10 @@ class Keyring:
             settings.root_certificate,
         )
         if not (app and alipay and root):
-            missing = "root_certificate" if app and alipay else "app_certificate"
+            missing = "app" if not app else "alipay" if not alipay else "root"
             raise ValueError(
-                f"{'alipay_certificate' if app and not alipay else missing}: certificate mode "
-                "needs all of app_certificate, alipay_certificate and root_certificate"
+                f"{missing}_certificate: certificate mode needs all of app_certificate, "
+                "alipay_certificate and root_certificate"
             )
         self.app_certificate = keys.own_certificate("app_certificate", app, self.private_key)
         self._roots = keys.load("root_certificate", root, keys.certificates)

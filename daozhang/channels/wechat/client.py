@@ -1,6 +1,6 @@
 """One WeChat Pay merchant, or one sub-merchant of a service provider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
 from urllib.parse import quote, urlencode
@@ -64,7 +64,7 @@ from daozhang.model.states import ChannelName, Scene
 
 _REFUNDS = "/v3/refund/domestic/refunds"
 _TRANSFERS = "/v3/fund-app/mch-transfer/transfer-bills"
-_EVENTS = {
+_EVENTS: dict[str, Callable[[Fields, str], Trade | PayoutReport]] = {
     "TRANSACTION.SUCCESS": reading.trade,
     "REFUND.SUCCESS": reading.refund,
     "REFUND.ABNORMAL": reading.refund,
@@ -117,6 +117,7 @@ class WechatChannel(WechatFreezer):
         def read(fields: Fields) -> Done:
             reading.expect_merchant(fields, trade)
             expect(fields, "out_trade_no", trade["number"])
+            required(fields, "out_trade_no")
             return Done()
 
         path, body = f"{_order_path(trade)}/reverse", trade["apps"] | merchant_fields(trade)
@@ -233,6 +234,7 @@ def _transfer_path(transfer: Frozen) -> str:
 def _read_trade(trade: Frozen, fields: Fields) -> Trade:
     if reading.named_merchant(fields, trade["mch_id"]) != merchant_of(trade):
         raise Unreadable("the message is for another sub-merchant", "MISMATCH")
+    reading.expect_merchant(fields, trade)
     expect(fields, "out_trade_no", trade["number"])
     expect(fields, "transaction_id", trade["channel_id"])
     required(fields, "out_trade_no" if trade["number"] else "transaction_id")

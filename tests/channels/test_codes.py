@@ -1,0 +1,107 @@
+"""Each error code, sent over the wire, against a second list of what it means."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.channels.rig import kind, operations, outcome
+
+LIMITS = "FREQUENCY_LIMITED RATELIMIT_EXCEEDED FREQUENCY_LIMIT_EXCEED FREQUENCY_LIMIT"
+SETUP = "SIGN_ERROR NO_AUTH NOAUTH MCH_NOT_EXISTS APPID_MCHID_NOT_MATCH"
+USED = "OUT_TRADE_NO_USED ORDERPAID ORDER_PAID ORDER_CLOSED INVALID_REQUEST"
+WECHAT = [
+    ("create barcode", "NumberUsed", USED),
+    ("create barcode query close refund refund_query transfer bill", "configuration", SETUP),
+    ("create barcode query close cancel refund_query transfer_query bill", "throttle", LIMITS),
+    ("create query", "throttle", "RULE_LIMIT"),
+    ("create barcode refund redirect transfer bill", "parameter", "PARAM_ERROR"),
+    ("barcode", "NumberUsed", "ORDERREVERSED BUYER_MISMATCH"),
+    (
+        "barcode",
+        "buyer",
+        "NOTENOUGH NOTSUPORTCARD AUTHCODEEXPIRE AUTH_CODE_INVALID AUTH_CODE_ERROR",
+    ),
+    ("barcode", "Unknown", "BANK_ERROR TRADE_ERROR USERPAYING"),
+    ("query close cancel", "NotFound", "ORDER_NOT_EXIST ORDERNOTEXIST"),
+    ("query refund_query transfer_query", "configuration", "PARAM_ERROR INVALID_REQUEST"),
+    ("query", "Unknown", "TRADE_ERROR RESOURCE_NOT_EXISTS NOT_FOUND"),
+    ("close", "Unknown", "ORDERPAID ORDER_PAID INVALID_REQUEST TRADE_ERROR RULE_LIMIT"),
+    ("cancel", "other", "REVERSE_EXPIRE"),
+    ("refund redirect transfer", "Unknown", LIMITS),
+    ("refund transfer", "balance", "NOT_ENOUGH"),
+    ("refund redirect transfer", "other", "INVALID_REQUEST"),
+    ("refund", "payee", "USER_ACCOUNT_ABNORMAL"),
+    ("refund", "parameter", "TRADE_OVERDUE"),
+    ("refund", "Unknown", "REFUND_FEE_MISMATCH"),
+    ("refund", "configuration", "RESOURCE_NOT_EXISTS"),
+    ("refund_query", "NotFound", "RESOURCE_NOT_EXISTS"),
+    ("redirect", "other", "RESOURCE_NOT_EXISTS"),
+    ("transfer", "Unknown", "ALREADY_EXISTS"),
+    ("transfer", "payee", "USER_ERROR"),
+    ("transfer_query", "NotFound", "NOT_FOUND"),
+    ("transfer_cancel", "Unknown", "NOT_FOUND INVALID_REQUEST PARAM_ERROR NO_AUTH"),
+    ("bill", "BillNotReady", "STATEMENT_CREATING"),
+    ("bill", "BillFiles", "NO_STATEMENT_EXIST"),
+]
+ALIPAY = [
+    block.split(maxsplit=2)
+    for block in Path(__file__).with_name("alipay_codes.txt").read_text().split("\n\n")
+]
+NOT_ON_ALIPAY = ("redirect", "transfer_cancel")
+
+
+@pytest.mark.parametrize(("names", "meaning", "codes"), WECHAT)
+async def test_a_wechat_code_counts_even_unsigned(script, names, meaning, codes):
+    calls = await operations(script.channel("wechat"))
+    for code in codes.split():
+        script.wechat_says({"code": code, "message": "x"}, 400, signed=False)
+        for name in names.split():
+            assert kind(await outcome(calls[name]())) == meaning, (name, code)
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("SYSTEM_ERROR", 500), ("PARAM_ERROR", 500), ("NEW", 400), ("NOT_FOUND", 302), ("X", 200)],
+)
+async def test_other_wechat_errors_are_unknown(script, code, status):
+    script.wechat_says({"code": code}, status)
+    for name, call in (await operations(script.channel("wechat"))).items():
+        assert kind(await outcome(call())) == "Unknown", name
+
+
+@pytest.mark.parametrize(
+    ("name", "meaning", "codes"), ALIPAY, ids=[" ".join(r[:2]) for r in ALIPAY]
+)
+async def test_an_alipay_business_code(script, name, meaning, codes):
+    call = (await operations(script.channel("alipay")))[name]
+    for code in codes.split():
+        prefix = "" if name.startswith(("transfer", "bill")) else "ACQ."
+        script.alipay_says({"code": "40004", "sub_code": prefix + code})
+        assert kind(await outcome(call())) == meaning, code
+
+
+@pytest.mark.parametrize(
+    ("code", "sub_code", "signed", "meaning"),
+    [
+        ("20000", "isp.unknow-error", True, "Unknown"),
+        ("20000", "ACQ.TRADE_NOT_EXIST", True, "Unknown"),
+        ("40004", "AQC.SYSTEM_ERROR", True, "Unknown"),
+        ("40004", "SOMETHING_NEW", True, "Unknown"),
+        ("40002", "aop.ACQ.SYSTEM_ERROR", True, "Unknown"),
+        ("40002", "isv.invalid-response-data", True, "Unknown"),
+        ("40003", "isp.access-data-time-out", True, "Unknown"),
+        ("20001", "aop.invalid-app-auth-token", True, "configuration"),
+        ("40001", "isv.missing-app-cert-sn", True, "configuration"),
+        ("40002", "isv.invalid-signature", True, "configuration"),
+        ("40006", "isv.insufficient-isv-permissions", True, "configuration"),
+        ("40005", "isv.app-call-limited", True, "throttle"),
+        ("40002", "isv.invalid-app-id", False, "Unknown"),
+        ("40004", "ACQ.TRADE_NOT_EXIST", False, "Unknown"),
+    ],
+)
+async def test_an_alipay_gateway_code_on_every_method(script, code, sub_code, signed, meaning):
+    script.alipay_says({"code": code, "sub_code": sub_code}, signed=signed)
+    for name, call in (await operations(script.channel("alipay"))).items():
+        if name not in NOT_ON_ALIPAY:
+            result = await outcome(call())
+            assert (kind(result), result.code) == (meaning, sub_code if signed else "UNSIGNED")

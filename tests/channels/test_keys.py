@@ -1,0 +1,182 @@
+"""Keys as people configure them, as channels rotate them, and as the doctor sees them."""
+
+import asyncio
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+
+from daozhang.channels import keys as rsa
+from daozhang.channels.base import BadNotification
+from daozhang.model.clock import DAY, HOUR
+from tests.channels.rig import kind, order, outcome
+
+
+def test_a_key_loads_in_every_form(keys):
+    pkcs8 = keys["alipay"].key_pem
+    key = rsa.private_key(pkcs8)
+    pkcs1 = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    ).decode()
+    forms = [
+        pkcs1,
+        "".join(pkcs8.splitlines()[1:-1]),
+        "".join(pkcs1.splitlines()[1:-1]),
+        "\ufeff" + pkcs8.replace("\n", "\r\n"),
+        pkcs8.replace("\n", "\\n"),
+        pkcs8.replace("PRIVATE KEY", "RSA PRIVATE KEY"),
+    ]
+    assert all(rsa.private_key(form).public_key() == key.public_key() for form in forms)
+    assert rsa.public_key("".join(keys["alipay"].public_pem.splitlines()[1:-1])) == key.public_key()
+
+
+def test_keys_that_cannot_work_are_refused_with_the_field_and_the_fix(script, keys):
+    own_alipay_key = keys["alipay_public_key"].public_pem
+    for account, changes, message in [
+        ("alipay_public_key", {"alipay_public_key": own_alipay_key}, "app's own public key"),
+        ("alipay_public_key", {"alipay_public_key": None}, "alipay_public_key: set it"),
+        ("alipay", {"alipay_certificate": keys["alipay"].certificate_pem}, "app's own public key"),
+        ("alipay", {"app_certificate": keys["root"].certificate_pem}, "app_certificate: does not"),
+        ("alipay", {"root_certificate": None}, "root_certificate: certificate mode needs all"),
+        ("alipay", {"private_key": own_alipay_key}, "private_key: is not a private key"),
+        ("alipay", {"app_ids": {"qr": "2021"}}, "its own account"),
+        ("wechat", {"public_key": keys["wechat"].public_pem}, "public_key: .*own public key"),
+        ("wechat", {"public_key_id": None}, "set both"),
+        ("wechat", {"public_key_id": "0112345"}, "public_key_id: copy all"),
+        ("wechat", {"api_v3_key": "short"}, "api_v3_key: must be the 32 characters"),
+        ("wechat", {"certificate": keys["root"].certificate_pem}, "certificate: does not match"),
+        ("wechat", {"certificate": None}, "certificate: give"),
+        ("wechat", {"certificate_serial": "AB"}, "certificate_serial: the certificate's is"),
+        ("wechat", {"private_key": "certs/key.pem"}, "private_key: is neither PEM nor base64"),
+        ("wechat", {"sub_app_id": "wx1"}, "sub_app_id: .*sub_mch_id"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            script.channel(account, **changes)
+
+
+async def test_old_and_new_keys_work_side_by_side(script, keys):
+    table, new = script.tables["wechat"], keys["root"].public_pem
+    wechat = script.channel(
+        "wechat",
+        api_v3_key="n" * 32,
+        old_api_v3_keys=[table["api_v3_key"]],
+        public_key=new,
+        public_key_id="PUB_KEY_ID_2",
+        old_public_keys={table["public_key_id"]: table["public_key"]},
+    )
+    callback = script.wechat_callback(script.wechat_paid())
+    assert (await outcome(wechat.read_notification(*callback))).status == "paid"
+    old = keys["alipay_platform"].certificate_pem
+    alipay = script.channel(
+        "alipay_public_key", alipay_public_key=new, old_alipay_public_keys=[old]
+    )
+    assert (await outcome(alipay.read_notification(*script.alipay_callback()))).status == "paid"
+
+
+async def test_callbacks_verify_under_the_public_key_and_either_certificate(rig):
+    channel, serials = rig.channel("wechat"), set()
+    rig.sandbox.set_key_migration("wechat")
+    rig.sandbox.rotate_certificate("wechat", "both")
+    for n in range(16):
+        trade = order(channel, number=f"order_{n}")
+        rig.sandbox.pay((await outcome(channel.create_payment(trade))).checkout)
+        headers, body = await rig.callback()
+        serials.add(headers["wechatpay-serial"])
+        assert (await outcome(channel.read_notification(headers, body))).status == "paid"
+    assert len(serials) == 3
+    assert len(rig.sandbox.requests("certificates")) == 1
+
+
+async def test_unknown_serials_cause_one_download_and_cost_no_key(rig):
+    channel = rig.channel("wechat_certificates")
+    trade = order(channel)
+    first = await asyncio.gather(*(outcome(channel.create_payment(trade)) for _ in range(5)))
+    assert {kind(result) for result in first} == {"Credential"}
+    rig.sandbox.pay_order(trade["number"])
+    headers, body = await rig.callback()
+    rig.time.now += 60
+    rig.sandbox.add_fault("wechat", "certificates", "server_error")
+    for n in range(10):
+        with pytest.raises(BadNotification, match="do not hold"):
+            await channel.read_notification(headers | {"wechatpay-serial": f"AB{n}"}, body)
+    assert len(rig.sandbox.requests("certificates")) == 2
+    assert (await outcome(channel.read_notification(headers, body))).status == "paid"
+
+    rig.time.now += 7 * HOUR
+    for _ in range(2):
+        assert (await outcome(channel.query_payment(trade))).status == "paid"
+    assert len(rig.sandbox.requests("certificates")) == 3
+
+
+async def test_a_callback_is_answered_while_the_download_hangs(rig):
+    await rig.paid(channel := rig.channel("wechat_certificates"))
+    rig.sandbox.pay(
+        (await outcome(channel.create_payment(order(channel, number="order_2")))).checkout
+    )
+    rig.sandbox.add_fault("wechat", "certificates", "hang")
+    with pytest.raises(BadNotification):
+        await rig.news(rig.channel("wechat_certificates", deadline=0.05))
+
+
+@pytest.mark.parametrize("account", ["wechat_certificates", "alipay"])
+async def test_a_new_certificate_is_followed_from_a_reply_or_a_callback(rig, account):
+    worker, api = rig.channel(account), rig.channel(account)
+    await rig.paid(worker)
+    rig.time.now += 60
+    rig.sandbox.rotate_certificate(worker.name, "new")
+    rig.sandbox.pay(
+        (await outcome(worker.create_payment(order(worker, number="order_2")))).checkout
+    )
+    assert (await rig.news(api)).status == "paid"
+
+
+async def test_an_alipay_certificate_from_outside_the_root_bundle_is_not_adopted(rig, keys):
+    channel = rig.channel("alipay")
+    trade = await rig.paid(channel)
+    channel._gateway.keyring._roots = rsa.certificates(keys["wechat"].certificate_pem)
+    rig.sandbox.rotate_certificate("alipay", "new")
+    assert (await outcome(channel.query_payment(trade))).code == "BAD_SIGNATURE"
+
+
+async def problems(channel):
+    return {finding.check for finding in await channel.diagnose() if finding.level == "problem"}
+
+
+async def test_the_doctor_passes_sound_accounts_and_moves_no_money(rig):
+    for account in rig.tables:
+        levels = {f.check: f.level for f in await rig.channel(account).diagnose()}
+        assert "problem" not in levels.values(), account
+        assert levels["signature"] == levels["verification"] == "ok"
+    assert not rig.sandbox.books().movements
+
+
+async def test_the_doctor_names_each_fault(rig, keys):
+    other = keys["root"]
+    real = "https://pay.example.com"  # Never reached: the transport is the sandbox's.
+    for account, changes, check in [
+        ("wechat", {"public_key": other.public_pem}, "verification"),
+        ("wechat", {"certificate": None, "certificate_serial": "AB12"}, "signature"),
+        ("wechat_certificates", {"api_v3_key": "x" * 32}, "api_v3_key"),
+        ("wechat", {"notify_url": "https://shop.example/notify?a=1"}, "notify_url"),
+        ("wechat", {"base_url": real, "notify_url": "http://shop.example/n"}, "notify_url"),
+        ("alipay", {"base_url": real, "notify_url": "https://localhost/n"}, "notify_url"),
+        ("alipay_public_key", {"alipay_public_key": other.public_pem}, "verification"),
+        ("alipay_public_key", {"private_key": other.key_pem}, "signature"),
+        ("alipay", {"app_id": "2021999"}, "signature"),
+        ("alipay_isv", {"app_auth_token": "revoked"}, "signature"),
+    ]:
+        assert await problems(rig.channel(account, **changes)) == {check}, changes
+    rig.sandbox.add_fault("alipay", "query", "refuse_connection")
+    assert await problems(rig.channel("alipay")) == {"reachable"}
+
+
+async def test_the_doctor_sees_a_wrong_clock_and_a_lapsing_certificate(script, keys):
+    script.wechat_says(
+        {"code": "SIGN_ERROR"}, 401, signed=False, headers={"date": "Fri, 15 Jan 2027 08:10:00 GMT"}
+    )
+    assert await problems(script.channel("wechat")) == {"clock", "signature"}
+    end = keys["wechat"].certificate.not_valid_after_utc.timestamp()
+    for script.time.now, level in [(end - 10 * DAY, "warning"), (end + 1, "problem")]:
+        findings = await script.channel("wechat").diagnose()
+        assert [f.level for f in findings if f.check == "certificate"] == [level]
