@@ -10,6 +10,7 @@ Code = Literal[
     "unauthorized",
     "forbidden",
     "not_found",
+    "method_not_allowed",
     "too_large",
     "conflict",
     "attempt_unresolved",
@@ -20,6 +21,7 @@ Code = Literal[
     "not_retryable",
     "not_cancellable",
     "command_refused",
+    "internal_error",
     "unavailable",
 ]
 
@@ -31,6 +33,7 @@ HTTP_STATUS: dict[Code, int] = {
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,
+    "method_not_allowed": 405,
     "too_large": 413,
     "conflict": 409,
     "attempt_unresolved": 409,
@@ -41,6 +44,7 @@ HTTP_STATUS: dict[Code, int] = {
     "not_retryable": 409,
     "not_cancellable": 409,
     "command_refused": 409,
+    "internal_error": 500,
     "unavailable": 503,
 }
 

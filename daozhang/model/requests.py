@@ -54,6 +54,7 @@ Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:|*@-]{0
 AmountFen = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT_FEN)]
 Metadata = Annotated[dict[str, Any], AfterValidator(_bounded)]
 Text = Annotated[str, StringConstraints(max_length=256), AfterValidator(_storable)]
+Note = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_storable)]
 Token = Annotated[str, StringConstraints(pattern=r"^[!-~]{1,128}$")]
 Url = Annotated[str, StringConstraints(pattern=r"^https?://[!-~]+$", max_length=256)]
 
@@ -136,7 +137,15 @@ class Resolution(Request):
     """An operator's decision on a record."""
 
     outcome: Literal["paid", "closed", "succeeded", "failed"]
-    reason: Annotated[str, StringConstraints(max_length=1000), AfterValidator(_storable)]
+    reason: Note
+
+
+class Rejection(Request):
+    reason: Note | None = None
+
+
+class CaseClosing(Request):
+    note: Note
 
 
 class BankCard(Request):

@@ -114,6 +114,19 @@ class Case(BaseModel):
     closing_note: str | None
 
 
+class CaseList(BaseModel):
+    cases: list[Case]
+
+
+class RecordLink(BaseModel):
+    kind: Kind
+    id: str
+
+
+class RecordList(BaseModel):
+    records: list[RecordLink]
+
+
 class Event(BaseModel):
     id: str
     type: str
@@ -168,3 +181,7 @@ class AccountStatus(BaseModel):
     name: str
     channel: str
     paused: bool
+
+
+class AccountList(BaseModel):
+    accounts: list[AccountStatus]
