@@ -1,0 +1,46 @@
+"""The HTTP application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from daozhang.api import callbacks, events, liveness, operations, payments, payouts
+from daozhang.api.guard import Guard, Tokens
+from daozhang.api.problems import HANDLERS, ProblemDocument
+from daozhang.api.routing import SECURITY_SCHEME
+from daozhang.service.daozhang import Daozhang
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        components = document["components"]
+        components["schemas"]["ProblemDocument"] = ProblemDocument.model_json_schema()
+        components["securitySchemes"] = {SECURITY_SCHEME: {"type": "http", "scheme": "bearer"}}
+        return document
+
+
+def create_app(service: Daozhang) -> FastAPI:
+    """Routes find the service and the tokens in `app.state`."""
+    app = _Api(
+        title="daozhang",
+        summary="WeChat Pay and Alipay payments, refunds and transfers. Amounts are integer fen.",
+        version=version("daozhang"),
+        docs_url=None,  # Both pages load scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=HANDLERS,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.tokens = Tokens(service.settings.tokens)
+    app.add_middleware(Guard, tokens=app.state.tokens)
+
+    app.include_router(payments.router)
+    app.include_router(callbacks.router)
+    app.include_router(payouts.router)
+    app.include_router(events.router)
+    app.include_router(operations.router)
+    app.include_router(liveness.router)
+    return app

@@ -1,0 +1,56 @@
+"""The API on a TCP port, inside the running event loop."""
+
+import asyncio
+import math
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+
+import uvicorn
+
+from daozhang.api.app import create_app
+from daozhang.service.daozhang import Daozhang
+
+_KEEP_ALIVE_SECONDS = 75  # Longer than proxies keep an idle connection, so that they close first.
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # Signals belong to whoever runs the process.
+
+
+@asynccontextmanager
+async def serve_api(
+    service: Daozhang, host: str = "127.0.0.1", port: int = 0
+) -> AsyncIterator[str]:
+    """Yields the API's URL. Port 0 takes a free one; a port in use raises OSError.
+
+    On exit, requests in flight have as long as one channel call takes to finish.
+    """
+    server = _Server(
+        uvicorn.Config(
+            create_app(service),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,  # A cashier page's path is a credential.
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=math.ceil(service.settings.timing.call_timeout),
+        )
+    )
+    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    with socket.create_server((host, port), family=family) as listener:
+        # asyncio sets this only on sockets that it made; without it each answer waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://{name}:{listener.getsockname()[1]}"
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            while not server.started:
+                if (await asyncio.wait([serving], timeout=0.005))[0]:
+                    serving.result()
+            yield url
+        finally:
+            server.should_exit = True
+            await serving

@@ -1,0 +1,123 @@
+"""The two clients, which differ only in how they send and sleep."""
+
+import asyncio
+import time
+from typing import Self, TypeVar, cast
+
+import httpx
+
+from daozhang.client.exchange import Steps
+from daozhang.client.feed import AsyncEventFeed, EventFeed
+from daozhang.client.merchant import MerchantCalls
+from daozhang.client.operators import OperatorCalls
+
+T = TypeVar("T")
+
+_TIMEOUT_SECONDS = 20
+_TRIES = 4
+# Unbounded, so that long polls cannot keep a checkout waiting for a connection.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+
+
+class _Calls(
+    MerchantCalls,
+    OperatorCalls,
+):
+    """Every group of calls."""
+
+
+class Client(_Calls):
+    """One client serves every thread of a program.
+
+    A call raises `Problem` if it is refused. After a timeout or a 5xx it sends the same request
+    again, `tries` times in all, and then raises `NoAnswer`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        *,
+        timeout: float = _TIMEOUT_SECONDS,
+        tries: int = _TRIES,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        super().__init__(url, token, timeout, tries)
+        self._http = httpx.Client(transport=transport or httpx.HTTPTransport(limits=_LIMITS))
+
+    def events(self, after: str | None = None, *, follow: bool = False) -> EventFeed:
+        """The events after a cursor. With `follow` it waits for more and never ends."""
+        return EventFeed(self, after, follow)
+
+    def _run(self, steps: Steps[T]) -> T:
+        try:
+            step = next(steps)
+            while True:
+                if not isinstance(step, httpx.Request):
+                    time.sleep(step)
+                    step = next(steps)
+                    continue
+                try:
+                    response = self._http.send(step)
+                except httpx.RequestError as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(response)
+        except StopIteration as done:
+            return cast(T, done.value)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Calls):
+    """`Client` for asyncio: the same calls, awaited."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        *,
+        timeout: float = _TIMEOUT_SECONDS,
+        tries: int = _TRIES,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        super().__init__(url, token, timeout, tries)
+        transport = transport or httpx.AsyncHTTPTransport(limits=_LIMITS)
+        self._http = httpx.AsyncClient(transport=transport)
+
+    def events(self, after: str | None = None, *, follow: bool = False) -> AsyncEventFeed:
+        """The events after a cursor. With `follow` it waits for more and never ends."""
+        return AsyncEventFeed(self, after, follow)
+
+    async def _run(self, steps: Steps[T]) -> T:
+        try:
+            step = next(steps)
+            while True:
+                if not isinstance(step, httpx.Request):
+                    await asyncio.sleep(step)
+                    step = next(steps)
+                    continue
+                try:
+                    response = await self._http.send(step)
+                except httpx.RequestError as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(response)
+        except StopIteration as done:
+            return cast(T, done.value)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

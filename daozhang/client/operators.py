@@ -1,0 +1,88 @@
+"""The calls that operators make. A decision is sent once, so after `NoAnswer` read the record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from daozhang.client.exchange import Exchange, Steps, call, given, path
+from daozhang.model.requests import BankCard
+from daozhang.model.views import (
+    AccountList,
+    AccountStatus,
+    Case,
+    CaseList,
+    Dossier,
+    RecordLink,
+    RecordList,
+    Verdict,
+)
+
+
+class OperatorCalls(Exchange):
+    @call
+    def list_cases(
+        self, *, closed: bool = False, limit: int = 100, offset: int = 0
+    ) -> Steps[list[Case]]:
+        """Open cases, oldest first; or closed ones, latest first."""
+        page = yield from self._get(
+            CaseList, path("cases"), closed=closed, limit=limit, offset=offset
+        )
+        return page.cases
+
+    @call
+    def get_case(self, id: str) -> Steps[Case]:
+        return self._get(Case, path("cases", id))
+
+    @call
+    def close_case(self, id: str, *, note: str) -> Steps[Case]:
+        return self._post(Case, path("cases", id, "close"), {"note": note})
+
+    @call
+    def find_records(self, text: str) -> Steps[list[RecordLink]]:
+        """The records with this id, channel number or channel's own id."""
+        return (yield from self._get(RecordList, path("records"), q=text)).records
+
+    @call
+    def get_dossier(self, kind: str, id: str) -> Steps[Dossier]:
+        return self._get(Dossier, path("records", kind, id))
+
+    @call
+    def recheck(self, kind: str, id: str) -> Steps[Verdict]:
+        return self._command(kind, id, "recheck")
+
+    @call
+    def resolve(self, kind: str, id: str, *, outcome: str, reason: str) -> Steps[Verdict]:
+        return self._command(kind, id, "resolve", outcome=outcome, reason=reason)
+
+    @call
+    def approve(self, kind: str, id: str) -> Steps[Verdict]:
+        return self._command(kind, id, "approve")
+
+    @call
+    def reject(self, kind: str, id: str, *, reason: str | None = None) -> Steps[Verdict]:
+        return self._command(kind, id, "reject", reason=reason)
+
+    @call
+    def retry(self, kind: str, id: str) -> Steps[Verdict]:
+        return self._command(kind, id, "retry")
+
+    @call
+    def redirect_refund(
+        self, id: str, *, to: str, card: BankCard | Mapping[str, str] | None = None
+    ) -> Steps[Verdict]:
+        """Send an abnormal WeChat refund to `buyer_card` or back to the `merchant`."""
+        return self._command("refund", id, "redirect", to=to, card=card)
+
+    def _command(self, kind: str, id: str, name: str, **body: Any) -> Steps[Verdict]:
+        return self._post(Verdict, path("records", kind, id, name), given(**body), repeat=False)
+
+    @call
+    def list_accounts(self) -> Steps[list[AccountStatus]]:
+        return (yield from self._get(AccountList, path("accounts"))).accounts
+
+    @call
+    def pause_account(self, name: str) -> Steps[AccountStatus]:
+        return self._post(AccountStatus, path("accounts", name, "pause"), {})
+
+    @call
+    def resume_account(self, name: str) -> Steps[AccountStatus]:
+        return self._post(AccountStatus, path("accounts", name, "resume"), {})
