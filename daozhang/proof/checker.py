@@ -1,0 +1,234 @@
+"""The seven promises, stated over the sandbox's books, the ledger and the events.
+
+Call it once the work has had time to end. It shares no logic with the rules that it checks, and
+reads every event, so a claim that was wrong for a moment counts even if it was later put right.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from daozhang.ledger import rows
+from daozhang.model.cases import Reason
+from daozhang.model.states import Kind, Ref
+from daozhang.proof.evidence import Claims, MoneyKey, Truth, key_of
+
+_UNPAID = ("failed", "cancelled", "returned")
+_ABOUT_MONEY_TAKEN = (Reason.MISMATCH, Reason.REFUNDED_BEFORE_SEEN)
+_CLOCK_SLACK = 0.001
+
+
+@dataclass(frozen=True)
+class Violation:
+    promise: str
+    subject: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.promise} {self.subject}: {self.detail}"
+
+
+def check(
+    truth: Truth, claims: Claims, *, approvals: int = 2, heard: Collection[int] | None = None
+) -> list[Violation]:
+    """`heard` is the positions of the events that reached the merchant, where that is known."""
+    checker = _Checker(truth, claims, approvals)
+    findings = {
+        "P1": checker.nothing_is_paid_out_twice(),
+        "P2": checker.no_payment_is_lost(),
+        "P3": checker.nothing_is_paid_without_proof(),
+        "P4": checker.unknown_is_never_failed(),
+        "P5": checker.a_buyer_is_charged_once(),
+        "P6": checker.nothing_is_forgotten(),
+        "P7": checker.the_merchant_hears(heard),
+    }
+    return [Violation(p, *finding) for p, found in findings.items() for finding in found]
+
+
+Findings = Iterator[tuple[str, str]]
+
+
+class _Checker:
+    def __init__(self, truth: Truth, claims: Claims, approvals: int) -> None:
+        self.truth, self.claims, self.approvals = truth, claims, approvals
+        self.history = claims.state_events()
+        self.owners = {key_of(a): r for r in claims.records.values() for a in r.attempts}
+        self.refunds: dict[tuple[str | None, int | None], list[rows.Payout]] = defaultdict(list)
+        for payout in claims.payouts:
+            self.refunds[payout.payment_id, payout.payment_attempt].append(payout)
+        # An operator who closes a case has taken the money in hand.
+        attended = [case for case in claims.cases if case.closed_at is None or case.closed_by]
+        self.attended = {(case.kind, case.record_id, case.reason) for case in attended}
+        self.strays = {case.evidence.get("number") for case in attended if case.kind is None}
+
+    def _is_attended(self, record: rows.Record, *reasons: Reason) -> bool:
+        return any((record.kind, record.id, reason) in self.attended for reason in reasons)
+
+    def _times_paid(self, payout: rows.Payout) -> int:
+        return sum(self.truth.net_count[key_of(attempt)] for attempt in payout.attempts)
+
+    def nothing_is_paid_out_twice(self) -> Findings:
+        for payout in self.claims.payouts:
+            if (times := self._times_paid(payout)) > 1:
+                yield payout.ref.workflow_id, f"was paid {times} times"
+            for movement in (m for a in payout.attempts for m in self.truth.movements[key_of(a)]):
+                if movement.amount_fen != payout.amount_fen and not payout.cases:
+                    yield payout.ref.workflow_id, f"moved {movement.amount_fen} fen"
+        for key, count in self.truth.net_count.items():
+            ours = not key[2].startswith("PORTAL")
+            unknown = key not in self.owners and key[2] not in self.strays
+            if key[0] != "payment" and count and ours and unknown:
+                yield "/".join(key), "was paid under a number that the ledger does not have"
+
+    def no_payment_is_lost(self) -> Findings:
+        for key in [key for key in self.truth.net_count if key[0] == "payment"]:
+            payment = self.owners.get(key)
+            if not self.truth.kept_fen(key):
+                continue
+            if not isinstance(payment, rows.Payment):
+                if key[2] not in self.strays:
+                    yield "/".join(key), "was taken, and the ledger knows nothing of it"
+            elif not self._accounts_for(payment, key):
+                yield payment.ref.workflow_id, f"is {payment.state}, and {key[2]} was taken"
+
+    def _accounts_for(self, payment: rows.Payment, key: MoneyKey) -> bool:
+        attempt = next(a for a in payment.attempts if key_of(a) == key)
+        if payment.state == "paid" and payment.paid_attempt == attempt.ordinal:
+            return True
+        if payment.cases or self._is_attended(payment, *_ABOUT_MONEY_TAKEN):
+            return True
+        return any(
+            refund.cases or refund.forced or self._is_attended(refund, Reason.AUTO_REFUND_FAILED)
+            for refund in self.refunds[payment.id, attempt.ordinal]
+        )
+
+    def nothing_is_paid_without_proof(self) -> Findings:
+        decisions: dict[tuple[Kind | None, str | None, str], int] = {}
+        for entry in self.claims.operator_entries:
+            if entry.outcome == "done" and "approved_by" in entry.detail:
+                about = (entry.kind, entry.record_id, entry.detail["outcome"])
+                decisions[about] = len(set(entry.detail["approved_by"]))
+        for ref, events in self.history.items():
+            for event in events:
+                state = event.data["state"]
+                if event.data["forced"]:
+                    needed = self.approvals if state in ("paid", "failed") else 0
+                    if decisions.get((ref.kind, ref.id, state), -1) < needed:
+                        yield ref.workflow_id, f"was forced to {state} without its approvals"
+                elif state in ("paid", "succeeded") and not self._had_moved(ref, event):
+                    yield ref.workflow_id, f"was called {state} when no such money had moved"
+
+    def _had_moved(self, ref: Ref, event: rows.Event) -> bool:
+        if ref.kind is Kind.PAYMENT:
+            paid = event.data["paid"]
+            keys = [("payment", paid["account"], paid["number"])] if paid else []
+        else:
+            keys = self._keys(ref, event)
+        return any(
+            movement.amount_fen == event.data["amount_fen"]
+            and movement.at <= event.at + _CLOCK_SLACK
+            for key in keys
+            for movement in self.truth.movements[key]
+        )
+
+    def _keys(self, ref: Ref, event: rows.Event) -> list[MoneyKey]:
+        numbers = [*event.data["earlier_numbers"], event.data["number"]]
+        return [(ref.kind.value, event.data["account"], number) for number in numbers]
+
+    def unknown_is_never_failed(self) -> Findings:
+        for ref, events in self.history.items():
+            if ref.kind is Kind.PAYMENT:
+                continue
+            for index, event in enumerate(events):
+                if event.data["state"] in _UNPAID and not event.data["forced"]:
+                    retries = (e.at for e in events[index:] if e.data["state"] == "created")
+                    if self._was_paid(self._keys(ref, event), before=next(retries, None)):
+                        yield ref.workflow_id, f"was called {event.data['state']}, and was paid"
+        for payout in self.claims.payouts:
+            if payout.state in _UNPAID and self._times_paid(payout) and not payout.cases:
+                yield payout.ref.workflow_id, f"is {payout.state}, and was paid"
+        for payment in self.claims.payments:
+            for attempt in payment.attempts:
+                order = self.truth.orders.get(key_of(attempt))
+                if attempt.state == "closed" and attempt.exposed and order and order.payable:
+                    yield payment.ref.workflow_id, f"{attempt.number} is closed here, and payable"
+            yield from self._closed_before_it_was(payment)
+
+    def _was_paid(self, keys: list[MoneyKey], before: float | None) -> bool:
+        return any(
+            self.truth.net_count[key] and (before is None or movement.at < before)
+            for key in keys
+            for movement in self.truth.movements[key]
+        )
+
+    def _closed_before_it_was(self, payment: rows.Payment) -> Findings:
+        called_closed = {
+            ("payment", attempt["account"], attempt["number"])
+            for event in self.history[payment.ref]
+            for attempt in event.data["attempts"]
+            if attempt["state"] == "closed"
+        }
+        if not self._is_attended(payment, *_ABOUT_MONEY_TAKEN):
+            for key in sorted(called_closed):
+                if self.truth.net_count[key] and not self._was_refunded_unseen(payment, key):
+                    yield payment.ref.workflow_id, f"{key[2]} was called closed, and was paid"
+
+    def _was_refunded_unseen(self, payment: rows.Payment, key: MoneyKey) -> bool:
+        """Alipay may show a trade that was paid and refunded elsewhere as simply closed."""
+        refunded_by_us = any(
+            refund.origin != "portal"
+            for attempt in payment.attempts
+            if key_of(attempt) == key
+            for refund in self.refunds[payment.id, attempt.ordinal]
+        )
+        return not self.truth.kept_fen(key) and not refunded_by_us
+
+    def a_buyer_is_charged_once(self) -> Findings:
+        for payment in self.claims.payments:
+            name = payment.ref.workflow_id
+            kept = [a for a in payment.attempts if self.truth.kept_fen(key_of(a)) > 0]
+            if len(kept) > 1 and not all(self._accounts_for(payment, key_of(a)) for a in kept):
+                yield name, f"the buyer was charged {len(kept)} times"
+            proved = [e for e in self.history[payment.ref] if not e.data["forced"]]
+            if sum(event.type == "payment.paid" for event in proved) > 1:
+                yield name, "was announced as paid twice"
+            if any(self.truth.kept_fen(key_of(attempt)) < 0 for attempt in payment.attempts):
+                yield name, "more was refunded than was paid"
+            refunds = self.refunds[payment.id, payment.paid_attempt] if payment.paid_attempt else []
+            paying = payment.paying_attempt
+            if paying and paying.cancel_at:
+                yield name, "was paid by an attempt that was being cancelled"
+            succeeded = sum(r.amount_fen for r in refunds if r.state == "succeeded")
+            if paying and paying.way and payment.refunded_fen != succeeded:
+                yield name, f"says {payment.refunded_fen} fen refunded, its refunds {succeeded}"
+
+    def nothing_is_forgotten(self) -> Findings:
+        for record in self.claims.records.values():
+            if not record.is_final and not record.cases:
+                yield record.ref.workflow_id, f"is still {record.state}, with no case"
+            if record.next_check_at is None and (record.cases or record.is_watched):
+                yield record.ref.workflow_id, "has work left and no next check"
+
+    def the_merchant_hears(self, heard: Collection[int] | None) -> Findings:
+        journalled = Counter(
+            Ref(entry.kind, entry.record_id)
+            for entry in self.claims.state_entries
+            if entry.kind and entry.record_id and "was" in entry.detail
+        )
+        for ref, record in self.claims.records.items():
+            events = self.history[ref]
+            imported = isinstance(record, rows.Payment) and record.attempts and not record.subject
+            if not imported and (not events or events[-1].data["state"] != record.state):
+                yield ref.workflow_id, f"is {record.state}, and no event says so"
+            if len(events) != journalled[ref]:
+                yield ref.workflow_id, f"has {journalled[ref]} changes and {len(events)} events"
+            versions = [event.data["version"] for event in events]
+            if versions != sorted(set(versions)):
+                yield ref.workflow_id, f"its events have the versions {versions}"
+        announced = {e.data["id"] for e in self.claims.events if e.type == "case.opened"}
+        for case in self.claims.cases:
+            if case.id not in announced:
+                yield case.id, "was opened with no event"
+        for event in self.claims.events if heard is not None else ():
+            if event.position not in (heard or ()):
+                yield f"evt_{event.position}", f"{event.type} never reached the merchant"

@@ -1,0 +1,101 @@
+"""The two sides that the checker compares: what the channels did, and what daozhang says."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from daozhang.ledger import rows
+from daozhang.ledger.store import Store
+from daozhang.model.states import Kind, Ref
+from daozhang.sandbox import Movement, OrderStatus
+
+MoneyKey = tuple[str, str, str]  # Kind, account and number.
+
+
+@dataclass
+class Truth:
+    """The sandbox's books and orders."""
+
+    movements: dict[MoneyKey, list[Movement]] = field(default_factory=lambda: defaultdict(list))
+    net_count: Counter[MoneyKey] = field(default_factory=Counter)  # Net of reversals.
+    refunded_fen: Counter[MoneyKey] = field(default_factory=Counter)  # By payment.
+    orders: dict[MoneyKey, OrderStatus] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, movements: Iterable[Movement], orders: Iterable[OrderStatus]) -> "Truth":
+        truth = cls(orders={("payment", o.account, o.number): o for o in orders})
+        for movement in movements:
+            kind, sign = (movement.reverses, -1) if movement.reverses else (movement.kind, 1)
+            key = (kind, movement.account, movement.number)
+            truth.net_count[key] += sign
+            if sign > 0:
+                truth.movements[key].append(movement)
+            if kind == "refund":
+                trade = truth.movements[key][0].payment_number or ""
+                truth.refunded_fen["payment", movement.account, trade] += sign * movement.amount_fen
+        return truth
+
+    def kept_fen(self, payment: MoneyKey) -> int:
+        """What the merchant still holds of the money paid under this number."""
+        if not self.net_count[payment]:
+            return 0
+        return self.movements[payment][0].amount_fen - self.refunded_fen[payment]
+
+
+def key_of(attempt: rows.Attempt) -> MoneyKey:
+    return (attempt.kind.value, attempt.account, attempt.number)
+
+
+@dataclass
+class Claims:
+    """The whole ledger, read in one go."""
+
+    records: dict[Ref, rows.Record]
+    cases: list[rows.Case]
+    events: list[rows.Event]
+    operator_entries: list[rows.JournalEntry]
+    state_entries: list[rows.JournalEntry]
+
+    @classmethod
+    def read(cls, connection: sa.Connection) -> "Claims":
+        store = Store(connection)
+        payments = {payment.id: payment for payment in store.find(rows.Payment)}
+        payouts = {payout.ref: payout for payout in store.find(rows.Payout)}
+        for attempt in store.find(rows.PaymentAttempt):
+            payments[attempt.record_id].attempts.append(attempt)
+        for sending in store.find(rows.PayoutAttempt):
+            payouts[Ref(sending.kind, sending.record_id)].attempts.append(sending)
+        records: dict[Ref, rows.Record] = {p.ref: p for p in payments.values()}
+        records |= payouts
+        cases = store.find(rows.Case)
+        for case in cases:
+            if case.closed_at is None and case.kind and case.record_id:
+                records[Ref(case.kind, case.record_id)].cases.append(case)
+        return cls(
+            records,
+            cases,
+            store.find(rows.Event),
+            store.find(rows.JournalEntry, source="operator"),
+            store.find(rows.JournalEntry, source="state"),
+        )
+
+    @property
+    def payments(self) -> list[rows.Payment]:
+        return [record for record in self.records.values() if isinstance(record, rows.Payment)]
+
+    @property
+    def payouts(self) -> list[rows.Payout]:
+        return [record for record in self.records.values() if isinstance(record, rows.Payout)]
+
+    @property
+    def open_cases(self) -> list[rows.Case]:
+        return [case for case in self.cases if case.closed_at is None]
+
+    def state_events(self) -> dict[Ref, list[rows.Event]]:
+        histories: dict[Ref, list[rows.Event]] = defaultdict(list)
+        for event in self.events:
+            if not event.type.startswith("case.") and event.record_id:
+                histories[Ref(Kind(event.subject), event.record_id)].append(event)
+        return histories

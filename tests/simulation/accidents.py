@@ -1,0 +1,58 @@
+"""What happens to our own machines."""
+
+import asyncio
+
+from daozhang.model.cases import Reason
+from daozhang.model.clock import DAY
+from tests.simulation import actors as act
+from tests.simulation.faults import NoFaults
+
+
+async def strike(world, ref):
+    seconds = world.random.choice((1, 30, 300, 2000))
+    accident = world.random.choice(("terminated", "wiped", "Temporal down", "database down"))
+    world.note(f"{accident} for {seconds} s")
+    world.reached[f"accident: {accident}"] += 1
+    if accident == "terminated":
+        world.temporal.terminate(ref)
+    elif accident == "database down":
+        world.ledger_down_until = world.clock() + seconds
+    else:
+        world.temporal.wipe(seconds if accident == "Temporal down" else 0)
+    await asyncio.sleep(seconds if "down" in accident else 0)
+
+
+async def restore(world, backup):
+    """Stop every process, put the backup in place, and run `recover` before starting again."""
+    world.note("the ledger is restored from the backup")
+    world.reached["accident: restored"] += 1
+    world.generation += 1
+    world.temporal.wipe()
+    world.ledger.restore(backup)
+    world.ledger_down_until = 0
+    faults, world.faults = world.faults, NoFaults()
+    world.recovering = world.spawn(world.service.recovery.begin(DAY))
+    await world.recovering
+    world.recovering = None
+    world.faults = faults
+
+
+async def with_restore(world, script):
+    """Back up at some moment, lose what follows, and have the callers repeat their requests."""
+    playing = world.spawn(script(world))
+    await asyncio.sleep(world.random.choice((0, 0.004, 0.02, 0.1, 5, 60)))
+    backup = world.ledger.backup()
+    world.note("a backup is made")
+    await playing
+    await asyncio.sleep(world.random.choice((0, 1, 100, 2000)))
+    world.expectations.clear()
+    # What people decided after the backup is lost, and money moved by it has to be explained.
+    world.allowed_cases |= {
+        Reason.REFUNDED_BEFORE_SEEN,
+        Reason.CONTRADICTED,
+        Reason.UNKNOWN_NUMBER,
+        Reason.AUTO_REFUND_FAILED,
+        Reason.QUEUED_TOO_LONG,
+    }
+    await restore(world, backup)
+    await act.repeat_requests(world)

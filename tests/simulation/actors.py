@@ -1,0 +1,175 @@
+"""The people and programs around daozhang. Callers follow the manual: they repeat the same id."""
+
+import asyncio
+import contextlib
+
+from daozhang.ledger.database import LedgerUnavailable
+from daozhang.model.errors import Problem
+from daozhang.model.requests import PaymentRequest, RefundRequest, Resolution, TransferRequest
+from daozhang.model.states import Kind, Ref
+from daozhang.sandbox import SandboxError
+
+AMOUNT_FEN = 1000
+PAYMENT = Ref(Kind.PAYMENT, "ORDER0001")
+TRANSFER = Ref(Kind.TRANSFER, "PAYOUT0001")
+_TRY_AGAIN = ("unavailable", "attempt_unresolved")
+_PAYEES = {
+    "wechat": {"id": "o-payee-0001"},
+    "alipay": {"id": "2088000000000042"},
+    "card": {"id": "6222020200112233445", "id_type": "bank_card", "name": "张三"},
+}
+
+
+def channel_of(account):
+    return account.split("_")[0]
+
+
+async def ask(world, what, request, tries=6):
+    """Make a request of the service, again after a 5xx. Returns the answer, or None if refused."""
+
+    async def once():
+        try:
+            return await request()
+        except (Problem, LedgerUnavailable) as error:
+            return error
+
+    for attempt in range(tries):
+        world.note(what)
+        answer = await world.spawn(once())
+        if not isinstance(answer, Exception):
+            return answer
+        code = getattr(answer, "code", "unavailable")
+        world.note(f"the answer is {code}")
+        world.reached[f"answer {code}"] += 1
+        if code not in _TRY_AGAIN:
+            break
+        await asyncio.sleep(2 * 3**attempt)
+    return None
+
+
+async def create(world, account, scene, *, id=PAYMENT.id, auth_code=None, **fields):
+    payer = {"ip": "203.0.113.7", "auth_code": auth_code}
+    if scene in ("jsapi", "mini_program"):
+        payer |= (
+            {"openid": "o-buyer"}
+            if channel_of(account) == "wechat"
+            else {"buyer_id": "2088000000000007"}
+        )
+    fields = {"amount_fen": AMOUNT_FEN, "subject": "绿茶", "expires_in": 120} | fields
+    request = PaymentRequest(id=id, account=account, scene=scene, payer=payer, **fields)
+    what = f"the shop creates {id} as {account} {scene}"
+    world.requests[id] = lambda: create(world, account, "qr", id=id, **fields | {"renew": False})
+    for _ in range(4):
+        payment = await ask(world, what, lambda: world.service.payments.create(request))  # noqa: B023
+        if not payment or payment.attempts[-1].state != "creating":
+            break
+        request = request.model_copy(update={"renew": False})
+    return payment
+
+
+def buyer(world, act, payment):
+    """The buyer scans or pays with a checkout that they were shown, if the wallet lets them."""
+    if not (payment and payment.checkout):
+        return False
+    with contextlib.suppress(SandboxError):
+        getattr(world.sandbox, act)(payment.checkout.model_dump(mode="json"))
+        world.note(f"the buyer can {act}")
+        return True
+    return False
+
+
+def at_channel(world, control, *arguments):
+    with contextlib.suppress(SandboxError):
+        getattr(world.sandbox, control)(*arguments)
+        world.note(f"at the channel: {control} {' '.join(map(str, arguments))}")
+        return True
+    return False
+
+
+async def close(world):
+    return await ask(world, "the shop closes", lambda: world.service.payments.close(PAYMENT.id))
+
+
+async def refund(world, id, amount_fen):
+    request = RefundRequest(id=id, payment_id=PAYMENT.id, amount_fen=amount_fen)
+    what = f"the shop refunds {amount_fen} as {id}"
+    answer = await ask(world, what, lambda: world.service.refunds.create(request))
+    if answer or peek(world, Ref(Kind.REFUND, id)):
+        world.requests[id] = lambda: refund(world, id, amount_fen)
+    return answer
+
+
+async def transfer(world, account, *, to=None, amount_fen=8800, id=TRANSFER.id):
+    payee = _PAYEES[to or channel_of(account)]
+    request = TransferRequest(
+        id=id, account=account, amount_fen=amount_fen, payee=payee, remark="佣金"
+    )
+    what = f"the shop transfers {id} from {account}"
+    world.requests[id] = lambda: transfer(world, account, to=to, amount_fen=amount_fen, id=id)
+    return await ask(world, what, lambda: world.service.transfers.create(request))
+
+
+async def repeat_requests(world):
+    """After a restore, callers send again what they had asked for, in order, until it is taken."""
+    for record_id, repeat in list(world.requests.items()):
+        kind = {"O": Kind.PAYMENT, "R": Kind.REFUND, "P": Kind.TRANSFER}[record_id[0]]
+        for _ in range(12):
+            await repeat()
+            if peek(world, Ref(kind, record_id)):
+                break
+            await asyncio.sleep(600)
+
+
+def _records(world, ref):
+    return getattr(world.service, f"{ref.kind}s")
+
+
+async def retry(world, ref):
+    return await ask(
+        world, f"the shop retries {ref.id}", lambda: _records(world, ref).retry(ref.id)
+    )
+
+
+async def cancel(world):
+    return await ask(world, "the shop cancels", lambda: world.service.transfers.cancel(TRANSFER.id))
+
+
+async def force(world, ref, outcome, operators=("an", "bo")):
+    resolution = Resolution(outcome=outcome, reason="checked the portal")
+    for operator in operators:
+        await ask(
+            world,
+            f"{operator} resolves {ref.id} as {outcome}",
+            lambda name=operator: world.service.operations.resolve(ref, resolution, name),
+        )
+
+
+def peek(world, ref, column="state"):
+    """Read one column at no cost in virtual time or in faults."""
+    table = "payments" if ref.kind is Kind.PAYMENT else "payouts"
+    query = f"SELECT {column} FROM {table} WHERE id = ?"
+    row = world.ledger.sqlite.execute(query, (ref.id,)).fetchone()
+    return row and row[0]
+
+
+async def reaches(world, ref, *states, within=7200):
+    began = world.clock()
+    while peek(world, ref) not in states and (waited := world.clock() - began) < within:
+        await asyncio.sleep(0.25 + waited / 4)
+    return peek(world, ref) in states
+
+
+async def payee_confirms(world, ref=TRANSFER):
+    """A WeChat payee can accept only what the shop can show them."""
+    if await reaches(world, ref, "awaiting_payee", "succeeded", "failed", "cancelled"):
+        shown = await ask(world, "the shop reads", lambda: world.service.transfers.get(ref.id))
+        return bool(shown and shown.confirmation) and at_channel(world, "confirm", shown.number)
+    return False
+
+
+def expect(world, ref, *states):
+    """Doing nothing keeps most promises, so scripts also say how things must end."""
+    wish = f"{ref.workflow_id} should end {' or '.join(states)}"
+    world.expectations.append(
+        (wish, lambda claims: ref in claims.records and claims.records[ref].state in states)
+    )

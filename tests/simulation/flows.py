@@ -1,0 +1,114 @@
+"""Short scripts, one for each way through the product, for the exhaustive search."""
+
+import asyncio
+
+from daozhang.model.cases import Reason
+from daozhang.model.states import Kind, Ref
+from tests.simulation import actors as act
+from tests.simulation.actors import PAYMENT, TRANSFER
+
+REFUND = Ref(Kind.REFUND, "REFUND0001")
+
+
+def allow_for_switches(world):
+    """Where the channel's answer is itself misleading, only a person can tell."""
+    if world.switches.alipay_unpaid_close_has_pay_date:
+        world.allowed_cases.add(Reason.REFUNDED_BEFORE_SEEN)
+    if not world.switches.alipay_refund_query_has_status:
+        world.allowed_cases.add(Reason.PAYOUT_UNKNOWN)
+
+
+async def paid(world, account):
+    payment = await act.create(world, account, "qr")
+    if act.buyer(world, "pay", payment):
+        act.expect(world, PAYMENT, "paid")
+
+
+async def closed(world, account):
+    act.buyer(world, "scan", await act.create(world, account, "qr"))
+    await act.close(world)
+
+
+async def paid_late(world):
+    payment = await act.create(world, "alipay", "h5")
+    await act.close(world)
+    act.buyer(world, "pay", payment)
+
+
+async def switched(world):
+    first = await act.create(world, "alipay", "qr")
+    second = await act.create(world, "wechat", "qr")
+    if act.buyer(world, "pay", second) | act.buyer(world, "pay", first):
+        act.expect(world, PAYMENT, "paid")
+
+
+async def barcode(world, account, behaviour):
+    code = world.sandbox.issue_barcode(account, behaviour)
+    await act.create(world, account, "barcode", auth_code=code)
+
+
+async def _paid_without_faults(world, account):
+    faults, world.faults = world.faults, type(world.faults)()
+    await paid(world, account)
+    await act.reaches(world, PAYMENT, "paid")
+    await asyncio.sleep(1)
+    world.faults = faults
+
+
+async def refunded(world, account):
+    await _paid_without_faults(world, account)
+    await act.refund(world, REFUND.id, 300)
+    if world.switches.alipay_refund_query_has_status:
+        act.expect(world, REFUND, "succeeded")
+
+
+async def refund_closed_and_retried(world):
+    await _paid_without_faults(world, "wechat")
+    world.sandbox.set_refund_result("closed", REFUND.id)
+    await act.refund(world, REFUND.id, 300)
+    await act.reaches(world, REFUND, "failed")
+    await act.retry(world, REFUND)
+    act.expect(world, REFUND, "succeeded")
+
+
+async def transferred(world, account):
+    await act.transfer(world, account)
+    if account == "wechat":
+        await act.payee_confirms(world)
+    act.expect(world, TRANSFER, "succeeded")
+
+
+async def transfer_refused(world):
+    world.sandbox.set_payee("2088000000000042", exists=False)
+    await act.transfer(world, "alipay")
+    act.expect(world, TRANSFER, "failed")
+
+
+async def transfer_cancelled(world):
+    await act.transfer(world, "wechat")
+    await act.reaches(world, TRANSFER, "awaiting_payee")
+    await act.cancel(world)
+    act.expect(world, TRANSFER, "cancelled", "succeeded")
+
+
+def _flow(script, *arguments):
+    async def flow(world):
+        allow_for_switches(world)
+        await script(world, *arguments)
+
+    return " ".join([script.__name__, *arguments]), flow
+
+
+FLOWS = dict(
+    [
+        *(
+            _flow(script, account)
+            for script in (paid, closed, refunded, transferred)
+            for account in ("wechat", "alipay")
+        ),
+        _flow(barcode, "alipay", "pays"),
+        _flow(barcode, "wechat", "password"),
+        *map(_flow, (paid_late, switched, refund_closed_and_retried)),
+        *map(_flow, (transfer_refused, transfer_cancelled)),
+    ]
+)

@@ -1,0 +1,266 @@
+"""Random lifecycles: buyers, callers, operators and accidents, each acting at an awkward moment."""
+
+import asyncio
+from random import Random
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from daozhang.model.cases import Reason
+from daozhang.model.clock import HOUR
+from daozhang.model.requests import RefundRedirection
+from daozhang.model.states import Kind, Ref
+from daozhang.sandbox import Switches
+from tests.simulation import accidents
+from tests.simulation import actors as act
+from tests.simulation.actors import PAYMENT, TRANSFER
+from tests.simulation.faults import RandomFaults
+from tests.simulation.flows import allow_for_switches
+from tests.simulation.world import settings_for, simulate
+
+SWITCH_VALUES = {
+    name: get_args(hint) if get_origin(hint) is Literal else (False, True)
+    for name, hint in get_type_hints(Switches).items()
+}
+_ACCOUNTS = [("wechat", "alipay")] * 6 + [("wechat_partner", "alipay_isv")]
+_ACCOUNTS += [("wechat_certificates", "alipay")]
+_SCENES = {
+    "wechat": ("qr", "qr", "jsapi", "mini_program", "app", "h5"),
+    "alipay": ("qr", "qr", "jsapi", "app", "h5", "web"),
+}
+
+
+def chance(world, probability):
+    return world.random.random() < probability
+
+
+async def pause(world):
+    """Mostly a moment that falls inside some call; sometimes long enough for timers to fire."""
+    longest = world.random.choices((0.2, 3, 40, 200, 1000), (5, 4, 3, 1, 0.2))[0]
+    await asyncio.sleep(world.random.uniform(0, longest))
+
+
+async def at_once(world, *scripts):
+    async def later(script):
+        await pause(world)
+        await script
+
+    await asyncio.gather(*(world.spawn(later(script)) for script in scripts))
+
+
+async def _shopper(world, account):
+    """Ask for a way to pay, and use it: now, later, or after it should have stopped working."""
+    scene = world.random.choice(_SCENES[act.channel_of(account)])
+    payment = await act.create(world, account, scene, renew=chance(world, 0.1))
+    if chance(world, 0.3):
+        act.buyer(world, "scan", payment)
+    await pause(world)
+    if chance(world, 0.8):
+        act.buyer(world, "pay", payment)
+
+
+async def _till(world, account):
+    behaviour = world.random.choices(("pays", "password", "declines"), (3, 2, 1))[0]
+    code = world.sandbox.issue_barcode(act.channel_of(account), behaviour)
+    payment = await act.create(world, account, "barcode", auth_code=code)
+    if payment and payment.attempts and behaviour == "password" and chance(world, 0.8):
+        await asyncio.sleep(world.random.choice((1, 8, world.random.uniform(28, 33))))
+        act.at_channel(world, "pay_order", payment.attempts[-1].number, account)
+
+
+async def _watcher(world):
+    read = world.random.choice((world.service.payments.front_end_returned, _wait_for(world)))
+    await act.ask(world, "the front end asks", lambda: read(PAYMENT.id))
+
+
+def _wait_for(world):
+    return lambda payment_id: world.service.payments.get(payment_id, wait=1)
+
+
+async def _price_change(world, account):
+    payment = await act.create(
+        world, account, "qr", id="ORDER0002", amount_fen=900, replaces=PAYMENT.id
+    )
+    act.buyer(world, "pay", payment)
+
+
+async def _operator(world, ref, outcomes):
+    """Operators can be wrong. What they force is then contradicted, which needs a person."""
+    world.allowed_cases |= {Reason.CONTRADICTED, Reason.AUTO_REFUND_FAILED}
+    outcome = world.random.choice(outcomes)
+    if chance(world, 0.3):
+        world.allowed_cases.add(Reason.AWAITING_OPERATOR)
+        payload = {"outcome": outcome, "operator": "cai", "reason": "checked"}
+        name, payload = world.random.choice(
+            [("resolve", payload), ("resolve", payload), ("resolve", None), ("recheck", None)]
+        )
+        world.note(f"signal {name} {payload}")
+        world.temporal.signal(ref, name, payload)
+    else:
+        world.allowed_cases.add(Reason.AWAITING_OPERATOR)
+        blind = chance(world, 0.7)
+        for operation in ("query", "refund_query", "transfer_query") if blind else ():
+            for channel in ("wechat", "alipay"):
+                world.sandbox.add_fault(channel, operation, "server_error")
+        await act.force(world, ref, outcome)
+        await pause(world)
+        world.sandbox.clear_faults()
+
+
+def _troubles(world, ref, outcomes):
+    scripts = [accidents.strike(world, ref)] if chance(world, 0.15) else []
+    return scripts + ([_operator(world, ref, outcomes)] if chance(world, 0.08) else [])
+
+
+async def _short_balance(world, account):
+    world.sandbox.set_balance(account, 0)
+    await pause(world)
+    await pause(world)
+    act.at_channel(world, "set_balance", account, 10**9)
+
+
+async def _refunder(world, refund_id, account):
+    ref = Ref(Kind.REFUND, refund_id)
+    amount_fen = world.random.choice((300, 600, 1000))
+    result = world.random.choices(("success", "closed", "abnormal", "to_merchant"), (30, 3, 1, 1))[
+        0
+    ]
+    world.sandbox.set_refund_result(result, refund_id)
+    refund = await act.refund(world, refund_id, amount_fen)
+    others = _troubles(world, ref, ("succeeded", "failed"))
+    others += [act.refund(world, refund_id, amount_fen)] if chance(world, 0.2) else []
+    await at_once(world, *others)
+    if not refund or act.channel_of(refund.account) != "wechat" or result == "success":
+        return
+    world.allowed_cases |= {Reason.REFUND_ABNORMAL, Reason.REFUND_TO_MERCHANT}
+    if result == "closed" and await act.reaches(world, ref, "failed"):
+        await at_once(world, act.retry(world, ref), act.retry(world, ref))
+    elif result == "abnormal" and chance(world, 0.7):
+        await asyncio.sleep(300)
+        card = {"bank_type": "ICBC_DEBIT", "account": "6222020200112233445", "name": "张三"}
+        to_card = RefundRedirection(to="buyer_card", card=card)
+        operations = world.service.operations
+        await act.ask(
+            world, "an redirects", lambda: operations.redirect_refund(refund_id, to_card, "an")
+        )
+
+
+async def _portal_refund(world):
+    paid = [order for order in world.sandbox.orders() if order.paid_at]
+    if paid and act.at_channel(world, "portal_refund", paid[0].number, 200, None, paid[0].account):
+        world.allowed_cases |= {Reason.REFUNDED_BEFORE_SEEN, Reason.AUTO_REFUND_FAILED}
+
+
+async def payment(world):
+    accounts = list(world.service.settings.accounts)
+    account = world.random.choice(accounts)
+    way = _till if chance(world, 0.25) else _shopper
+    first = world.spawn(way(world, account))
+    others = _troubles(world, PAYMENT, ("paid", "closed"))
+    if chance(world, 0.25):
+        others.append(
+            world.random.choice((way, way, _shopper))(world, world.random.choice(accounts))
+        )
+    others += [act.close(world)] if chance(world, 0.2) else []
+    others += [_watcher(world)] if chance(world, 0.15) else []
+    others += [_price_change(world, account)] if chance(world, 0.04) else []
+    await asyncio.gather(first, at_once(world, *others))
+    if chance(world, 0.3) and await act.reaches(world, PAYMENT, "paid", within=100):
+        refunds = [
+            _refunder(world, f"REFUND000{n}", account)
+            for n in range(world.random.choice((1, 1, 2)))
+        ]
+        refunds += [_short_balance(world, account)] if chance(world, 0.1) else []
+        refunds += [_portal_refund(world)] if chance(world, 0.1) else []
+        await at_once(world, *refunds)
+    elif chance(world, 0.03):
+        await _portal_refund(world)
+
+
+async def _pause_account(world, account):
+    operations = world.service.operations
+    await act.ask(world, "an pauses", lambda: operations.set_paused(account, True, "an"))
+    await pause(world)
+    while not await act.ask(
+        world, "an resumes", lambda: operations.set_paused(account, False, "an")
+    ):
+        pass
+
+
+async def _approver(world):
+    while act.peek(world, TRANSFER) == "awaiting_approval":
+        await act.ask(
+            world, "an approves", lambda: world.service.operations.approve(TRANSFER, "an")
+        )
+        await asyncio.sleep(60)
+
+
+async def transfer(world):
+    accounts = world.service.settings.accounts
+    account = world.random.choice(list(accounts))
+    wechat = act.channel_of(account) == "wechat"
+    card = not wechat and accounts[account].transfer_method == "uni" and chance(world, 0.04)
+    amount_fen = 30_000 if chance(world, 0.1) else 8800
+    fate = world.random.choices(("success", "fail", "no payee", "bounce"), (20, 3, 1, 20 * card))[0]
+    if fate == "no payee":
+        world.sandbox.set_payee("o-payee-0001" if wechat else "2088000000000042", exists=False)
+    elif fate != "success":
+        world.sandbox.set_transfer_result(fate, TRANSFER.id)
+
+    def send():
+        return act.transfer(world, account, to="card" if card else None, amount_fen=amount_fen)
+
+    others = _troubles(world, TRANSFER, ("succeeded", "failed"))
+    others += [_short_balance(world, account)] if chance(world, 0.1) else []
+    others += [_pause_account(world, account)] if chance(world, 0.05) else []
+    others += [act.cancel(world)] if chance(world, 0.1) else []
+    undisturbed = fate == "success" and not others
+    others += [send()] if chance(world, 0.3) else []
+    stored, _ = await asyncio.gather(world.spawn(send()), at_once(world, *others))
+    await _approver(world)
+    confirms = wechat and chance(world, 0.97)
+    if confirms:
+        await act.payee_confirms(world)
+    if (
+        not undisturbed
+        and chance(world, 0.7)
+        and await act.reaches(world, TRANSFER, "failed", within=HOUR)
+    ):
+        await at_once(world, act.retry(world, TRANSFER), act.retry(world, TRANSFER))
+        await _approver(world)
+        if wechat:
+            await act.payee_confirms(world)
+    if stored and undisturbed and not wechat:
+        act.expect(world, TRANSFER, "succeeded")
+
+
+def run_lifecycle(seed, *, story=False):
+    """One payment with whatever follows from it, or one transfer. Everything comes from the seed."""
+    dice = Random(f"set-up {seed}")
+    script = payment if dice.random() < 0.62 else transfer
+    accounts = dice.choice(_ACCOUNTS) if script is payment else ("wechat", "alipay")
+    settings = settings_for(
+        accounts,
+        late_payment=dice.choice(("refund", "refund", "accept")),
+        transfer_method=dice.choice(("uni", "uni", "uni", "legacy")),
+    )
+    unusual = dice.choice((0, 0.1, 0.5))
+    switches = Switches(
+        **{n: dice.choice(values) for n, values in SWITCH_VALUES.items() if dice.random() < unusual}
+    )
+    faults = RandomFaults(
+        request_rate=dice.choice((0.1, 0.2, 0.2, 0.5)),
+        process_rate=dice.choice((0, 0.02, 0.02, 0.1)),
+        tail=dice.choice((30, 300, 300, 1800)),
+    )
+    restored = dice.random() < 0.04
+
+    async def lifecycle(world):
+        allow_for_switches(world)
+        world.reached[f"lifecycle of a {script.__name__}"] += 1
+        if restored:
+            await accidents.with_restore(world, script)
+        else:
+            await script(world)
+
+    return simulate(
+        lifecycle, seed, settings=settings, switches=switches, faults=faults, story=story
+    )

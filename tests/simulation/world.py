@@ -1,0 +1,271 @@
+"""The product and the sandbox in one process on a virtual clock. A run repeats from its seed."""
+
+import asyncio
+import contextvars
+import sqlite3
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+import httpx
+import structlog.testing
+
+from daozhang.config.settings import parse_settings
+from daozhang.ledger import migrate
+from daozhang.ledger.database import Ledger, LedgerUnavailable
+from daozhang.model.clock import DAY, HOUR
+from daozhang.proof.checker import Violation, check
+from daozhang.proof.evidence import Claims, Truth
+from daozhang.sandbox import Sandbox, Switches
+from daozhang.service.core import StarterUnavailable
+from daozhang.service.daozhang import Daozhang, build_context
+from daozhang.workers.sweep import Sweep
+from tests.sandbox.merchants import shared_keys
+from tests.simulation import virtual_time
+from tests.simulation.faults import NoFaults
+from tests.simulation.story import tell
+from tests.simulation.temporal import ACTIVITY, Crash, Temporal
+from tests.support.stack import LEDGER_KEY, merged
+
+EPOCH = 1_800_000_000.0  # 16:00 in Beijing, on a day within the life of the sandbox's certificates.
+SANDBOX_URL = "http://sandbox"
+_SETTLE_WITHIN = 40 * DAY
+_SELF_CLOSING_WITHIN = 2 * HOUR
+
+
+@dataclass
+class Result:
+    violations: list
+    story: str
+    reached: Counter
+    open_cases: Counter
+
+
+@cache
+def settings_for(accounts, **changes):
+    """`changes` apply to every account."""
+    tables = shared_keys().account_settings(SANDBOX_URL)
+    return parse_settings(
+        {
+            "public_url": "https://pay.shop.example",
+            "ledger": {"url": "sqlite://", "keys": [LEDGER_KEY]},
+            "accounts": {name: merged(tables[name], _known(name, changes)) for name in accounts},
+        }
+    )
+
+
+def _known(account, changes):
+    alipay_only = ("transfer_method",)
+    return {
+        k: v for k, v in changes.items() if account.startswith("alipay") or k not in alipay_only
+    }
+
+
+class SimulatedLedger(Ledger):
+    """The real ledger in memory, where a process can die or stall around any transaction."""
+
+    def __init__(self):
+        super().__init__("sqlite://", [LEDGER_KEY], inline=True)
+        with self.engine.begin() as connection:
+            migrate.upgrade(connection)
+            self.sqlite = connection.connection.driver_connection
+        self.empty = self.backup()
+        self.world = None
+
+    def backup(self):
+        copy = sqlite3.connect(":memory:")
+        self.sqlite.backup(copy)
+        return copy
+
+    def restore(self, backup):
+        backup.backup(self.sqlite)
+
+    async def transact(self, work):
+        world, generation = self.world, self.world.generation
+        fault = world.faults.at_transaction(world, ACTIVITY.get())
+        await asyncio.sleep(world.stall() if fault == "stall_before_commit" else 0.001)
+        if fault == "crash_before_commit" or GENERATION.get() != world.generation:
+            raise Crash
+        stopped = world.recovering not in (None, asyncio.current_task())
+        if stopped or world.clock() < world.ledger_down_until:
+            raise LedgerUnavailable("the database is down")
+        result = await super().transact(work)
+        if fault == "stall_after_commit":
+            await asyncio.sleep(world.stall())
+        if fault == "crash_after_commit" or generation != world.generation:
+            raise Crash
+        return result
+
+
+# A restore stops every process, so work begun before it may not touch the restored ledger.
+GENERATION = contextvars.ContextVar("generation", default=0)
+the_ledger = cache(SimulatedLedger)
+
+
+class World(httpx.AsyncBaseTransport):
+    """It is also the network over which the sandbox's callbacks arrive."""
+
+    def __init__(self, seed, settings, switches, faults):
+        self.loop = asyncio.get_running_loop()
+        self.random = Random(seed)
+        self.faults = faults
+        self.reached = Counter()
+        self.notes = []  # What buyers, callers, operators and accidents did.
+        self.allowed_cases = set()
+        self.expectations = []
+        self.failures = []
+        self.generation = 0
+        self.recovering = None
+        self.requests = {}  # The latest of each, for callers to repeat after a restore.
+        self.ledger_down_until = 0.0
+        self.tasks = {}
+        self.switches = switches
+        self.sandbox = Sandbox(
+            shared_keys(),
+            clock=self.clock,
+            random=Random(seed),
+            switches=switches,
+            callback_transport=self,
+            base_url=SANDBOX_URL,
+            latency=0.05,
+        )
+        self.sandbox.set_fault_hook(lambda request: self.faults.at_request(self, request))
+        for name in settings.accounts:
+            if name.startswith("alipay"):
+                self.sandbox.set_app_gateway(name, f"{settings.public_url}/notify/{name}")
+        self.ledger = the_ledger()
+        self.ledger.restore(self.ledger.empty)
+        self.ledger.world = self
+        self.temporal = Temporal(self)
+        context = build_context(settings, self.sandbox.transport(), self.clock, Random(seed))
+        self.timing = context.timing
+        self.service = Daozhang(context, self.ledger, self.temporal)
+
+    def clock(self):
+        return EPOCH + self.loop.time()
+
+    def note(self, text):
+        self.notes.append((self.clock(), text))
+
+    def stall(self):
+        """How long a frozen process stays frozen: past its timeout, or past the horizon too."""
+        return self.random.choice((20, 90, 700, 1500))
+
+    def spawn(self, coroutine):
+        context = contextvars.Context()
+        context.run(GENERATION.set, self.generation)
+        task = self.loop.create_task(coroutine, context=context)
+        self.tasks[task] = None
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task):
+        del self.tasks[task]
+        if not task.cancelled() and task.exception():
+            self.failures.append(task.exception())
+
+    async def handle_async_request(self, request):
+        account, body = request.url.path.rpartition("/")[2], await request.aread()
+        answer = await self.spawn(
+            self.service.notifications.receive(account, request.headers, body)
+        )
+        return httpx.Response(answer.status, content=answer.body)
+
+    def _earliest(self, column, *tables):
+        times = (self.ledger.sqlite.execute(f"SELECT min({column}) FROM {t}") for t in tables)
+        return min((t for (t,) in (cursor.fetchone() for cursor in times) if t), default=None)
+
+    async def sweep(self):
+        """The real sweep, called only when it has something to find, since idle ticks are dear."""
+        sweep = Sweep(self.service)
+        while True:
+            GENERATION.set(self.generation)
+            now = self.clock()
+            check_at = self._earliest("next_check_at", "payments", "payouts")
+            poll_at = self._earliest("poll_at", "payments")
+            try:
+                if check_at and check_at <= now:
+                    await sweep.wake_overdue()
+                if poll_at and poll_at <= now:
+                    await sweep.poll_unpaid()
+            except (LedgerUnavailable, StarterUnavailable):
+                pass
+            due_in = min(t - now for t in (check_at, poll_at, now + DAY) if t)
+            await asyncio.sleep(max(0.5, min(due_in, 10 + self.loop.time() / 20)))
+
+    def _is_at_rest(self, calm_for):
+        """Nothing is left but cases that wait for a person, and those have had time to close."""
+        busy = [
+            self.ledger.sqlite.execute(
+                f"SELECT open_cases FROM {table} WHERE next_check_at IS NOT NULL"
+            ).fetchall()
+            for table in ("payments", "payouts")
+        ]
+        cases = [count for rows in busy for (count,) in rows]
+        return all(cases) and (not cases or calm_for > _SELF_CLOSING_WITHIN)
+
+    async def settle(self):
+        calm_since = self.clock()
+        while not self.failures and self.clock() - calm_since < _SETTLE_WITHIN:
+            await asyncio.sleep(30 + (self.clock() - calm_since) / 8)
+            if self._is_at_rest(self.clock() - calm_since):
+                # Zombies, late requests and delayed callbacks may still be on their way.
+                await asyncio.sleep(HOUR)
+                if self._is_at_rest(self.clock() - calm_since):
+                    return
+
+    async def claims(self):
+        return await self.ledger.read(Claims.read)
+
+    async def verdict(self):
+        claims = await self.claims()
+        truth = Truth.of(self.sandbox.books().movements, self.sandbox.orders())
+        violations = check(truth, claims)
+        violations += [Violation("crash", type(e).__name__, str(e)) for e in self.failures]
+        violations += [
+            Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
+            for case in claims.open_cases
+            if case.reason not in self.allowed_cases
+        ]
+        violations += [
+            Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)
+        ]
+        self.reached.update(
+            event.data["reason"] if event.type == "case.opened" else event.type
+            for event in claims.events
+        )
+        self.reached.update(
+            {f"fault {k}": n for k, n in self.sandbox.faults().injected_by_fault.items()}
+        )
+        return violations, Counter(case.reason.value for case in claims.open_cases)
+
+
+def simulate(script, seed=0, *, settings=None, switches=None, faults=None, story=False):
+    """Play `script(world)`, let the faults stop and the work end, and check the promises."""
+
+    async def play():
+        world = World(
+            seed,
+            settings or settings_for(("wechat", "alipay")),
+            switches or Switches(),
+            faults or NoFaults(),
+        )
+        async with world.sandbox:
+            world.spawn(world.sweep())
+            await asyncio.wait([world.spawn(script(world))])
+            world.faults.wind_down(world)
+            await world.settle()
+            violations, open_cases = await world.verdict()
+            told = await tell(world, EPOCH, violations) if violations or story else ""
+        return Result(violations, told, world.reached, open_cases)
+
+    with structlog.testing.capture_logs() as logs:
+        result = virtual_time.run(play())
+    errors = [log["exc_info"] for log in logs if log["log_level"] == "error"]
+    result.violations += [
+        Violation("crash", type(error).__name__, str(error))
+        for error in errors
+        if not isinstance(error, LedgerUnavailable)
+    ]
+    return result
