@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import (
     AwareDatetime,
     Field,
-    PositiveFloat,
     PositiveInt,
     StringConstraints,
     field_validator,
 )
 
+from daozhang.config.limits import Operation
 from daozhang.config.values import BaseUrl, Secret, Section
 from daozhang.model.requests import PayeeIdType
 from daozhang.model.states import Scene
@@ -36,7 +36,7 @@ class AccountSettings(Section):
     transfer_daily_max_fen: PositiveInt = 5_000_000
     transfer_approval_above_fen: Annotated[int, Field(ge=0)] = 20_000
 
-    calls_per_second: dict[str, PositiveFloat] = {}
+    calls_per_second: dict[Operation, PositiveInt] = {}
 
 
 class WechatSettings(AccountSettings):

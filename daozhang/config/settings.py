@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError, mod
 from daozhang.config.accounts import AnyAccountSettings
 from daozhang.config.ledger import LedgerSettings as LedgerSettings
 from daozhang.config.mistakes import describe
+from daozhang.config.outlets import MonitoringSettings, RobotSettings, WebhookSettings
 from daozhang.config.temporal import TemporalSettings as TemporalSettings
 from daozhang.config.values import BaseUrl, Section
 from daozhang.model.access import ROLES, Permission, Role
@@ -45,6 +46,9 @@ class Settings(Section):
     accounts: Annotated[dict[Name, AnyAccountSettings], Field(min_length=1)]
     tokens: dict[Name, TokenSettings] = {}
     ops: OpsSettings = OpsSettings()
+    webhooks: dict[Name, WebhookSettings] = {}
+    alerts: dict[Name, RobotSettings] = {}
+    monitoring: MonitoringSettings = MonitoringSettings()
     timing: Timing = Timing()
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from daozhang.ledger import rows
+from daozhang.ledger import rows, upkeep
 from daozhang.ledger.columns import columns_of
 
 metadata = sa.MetaData(
@@ -69,6 +69,12 @@ account_switches = table_of(rows.AccountSwitch, "account_switches", ("account",)
 recoveries = table_of(rows.Recovery, "recoveries", ("id",))
 journal = table_of(rows.JournalEntry, "journal", ("id",), index("record_id"), index("at"))
 events = table_of(rows.Event, "events", ("position",))
+rate_limits = table_of(upkeep.RateLimit, "rate_limits", ("account", "operation"))
+webhook_endpoints = table_of(upkeep.WebhookEndpoint, "webhook_endpoints", ("name",))
+deliveries = table_of(
+    upkeep.Delivery, "deliveries", ("endpoint", "position"), index("endpoint", "due_at")
+)
+robots = table_of(upkeep.Robot, "robots", ("name",))
 
 # One row, locked until commit by whoever appends events.
 feed_head = sa.Table(

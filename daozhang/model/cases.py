@@ -21,6 +21,7 @@ class Reason(StrEnum):
     REFUNDED_BEFORE_SEEN = "refunded_before_seen"
     CONTRADICTED = "contradicted"
     UNKNOWN_NUMBER = "unknown_number"
+    WEBHOOK_FAILED = "webhook_failed"
     RECOVERY_UNKNOWN = "recovery_unknown"
 
 
@@ -108,6 +109,10 @@ ADVICE: dict[Reason, str] = {
     Reason.RECOVERY_UNKNOWN: (
         "The ledger was restored from a backup, and nothing is sent for this id until every "
         f"account has answered about it. {_KEEPS_ASKING}"
+    ),
+    Reason.WEBHOOK_FAILED: (
+        "An endpoint took no delivery of some events for three days. Mend it, then run "
+        "`daozhang webhooks replay NAME --failed`. The case closes when they have all arrived."
     ),
     Reason.UNKNOWN_NUMBER: (
         "Money moved under a number that is not in the ledger. Import the payment or refund it "

@@ -41,6 +41,21 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_cases_record_id"), "cases", ["record_id"], unique=False)
     op.create_table(
+        "deliveries",
+        sa.Column("endpoint", KEY, nullable=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("queued_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tries", sa.BigInteger(), nullable=False),
+        sa.Column("code", KEY, nullable=True),
+        sa.Column("given_up", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("endpoint", "position", name="pk_deliveries"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_index(
+        op.f("ix_deliveries_endpoint_due_at"), "deliveries", ["endpoint", "due_at"], unique=False
+    )
+    op.create_table(
         "events",
         sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
@@ -241,12 +256,29 @@ def upgrade() -> None:
     op.create_index(op.f("ix_payouts_next_check_at"), "payouts", ["next_check_at"], unique=False)
     op.create_index(op.f("ix_payouts_payment_id"), "payouts", ["payment_id"], unique=False)
     op.create_table(
+        "rate_limits",
+        sa.Column("account", KEY, nullable=False),
+        sa.Column("operation", KEY, nullable=False),
+        sa.Column("shares", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("account", "operation", name="pk_rate_limits"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
         "recoveries",
         sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("began_at", sa.Double(), nullable=False),
         sa.Column("quiet_at", sa.Double(), nullable=False),
         sa.Column("until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_recoveries"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
+        "robots",
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("holder", KEY, nullable=True),
+        sa.Column("held_until", sa.Double(), nullable=False),
+        sa.Column("incidents", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_robots"),
         mysql_charset="utf8mb4",
     )
     op.create_table(
@@ -260,6 +292,16 @@ def upgrade() -> None:
         sa.Column("quiet_at", sa.Double(), nullable=False),
         sa.Column("outcome", KEY, nullable=True),
         sa.PrimaryKeyConstraint("kind", "record_id", "ordinal", "sequence", name="pk_sends"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
+        "webhook_endpoints",
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("holder", KEY, nullable=True),
+        sa.Column("held_until", sa.Double(), nullable=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("case_key", KEY, nullable=True),
+        sa.PrimaryKeyConstraint("name", name="pk_webhook_endpoints"),
         mysql_charset="utf8mb4",
     )
     op.execute("INSERT INTO feed_head (id, position) VALUES (1, 0)")

@@ -1,0 +1,77 @@
+"""Where daozhang reports to: webhook endpoints, chat robots and the monitoring port."""
+
+import base64
+from typing import Annotated, Literal
+
+import httpx
+from pydantic import AfterValidator, Field, SecretStr
+
+from daozhang.config.values import Secret, Section
+from daozhang.model.states import Kind, PaymentState, PayoutState
+
+EVENT_TYPES = (
+    *(f"{Kind.PAYMENT}.{state}" for state in PaymentState),
+    *(f"{kind}.{state}" for kind in (Kind.REFUND, Kind.TRANSFER) for state in PayoutState),
+    "case.opened",
+    "case.closed",
+)
+_MIN_SECRET_BYTES = 24
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    try:
+        parsed = httpx.URL(url.get_secret_value())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise ValueError("must be an http:// or https:// address")
+    return url
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    try:
+        key = base64.b64decode(secret.get_secret_value().removeprefix("whsec_"), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < _MIN_SECRET_BYTES:
+        raise ValueError(
+            f"must be whsec_ and at least {_MIN_SECRET_BYTES} bytes in base64; "
+            "make one with `echo whsec_$(openssl rand -base64 32)`"
+        )
+    return secret
+
+
+def _event_types(patterns: list[str]) -> list[str]:
+    types = []
+    for pattern in patterns:
+        matches = [t for t in EVENT_TYPES if pattern in (t, f"{t.partition('.')[0]}.*")]
+        if not matches:
+            raise ValueError(f"{pattern!r} is not an event type such as payment.paid or refund.*")
+        types += matches
+    return types
+
+
+SecretUrl = Annotated[Secret, AfterValidator(_web_address)]  # It may carry a token.
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class WebhookSettings(Section):
+    url: SecretUrl
+    secrets: Annotated[
+        list[Annotated[Secret, AfterValidator(_signing_secret)]], Field(min_length=1)
+    ]
+    events: Annotated[list[str], Field(min_length=1), AfterValidator(_event_types)] = list(
+        EVENT_TYPES
+    )
+
+
+class RobotSettings(Section):
+    kind: Literal["wecom", "dingtalk", "feishu"]
+    url: SecretUrl
+    secret: Secret | None = None  # For a DingTalk or Feishu robot that checks signatures.
+
+
+class MonitoringSettings(Section):
+    host: str = "127.0.0.1"
+    api_port: Port = 9464
+    worker_port: Port = 9465

@@ -1,0 +1,55 @@
+"""The rows by which processes share work: rate limits, webhook deliveries and alerts."""
+
+from dataclasses import dataclass, field
+
+from daozhang.ledger.columns import Json, Key
+
+
+@dataclass(kw_only=True, eq=False)
+class RateLimit:
+    account: Key
+    operation: Key
+    shares: Json = field(default_factory=dict)  # By process.
+
+
+@dataclass(kw_only=True, eq=False)
+class Leased:
+    """Work that one process does at a time, and that another takes over if it dies."""
+
+    name: Key
+    holder: Key | None = None
+    held_until: float = 0
+
+    def hold(self, holder: str, now: float, term: float) -> bool:
+        if self.holder not in (None, holder) and now < self.held_until:
+            return False
+        self.holder, self.held_until = holder, now + term
+        return True
+
+    def release(self, holder: str) -> None:
+        if self.holder == holder:
+            self.holder = None
+
+
+@dataclass(kw_only=True, eq=False)
+class WebhookEndpoint(Leased):
+    position: int  # Every event up to here was delivered, is not wanted, or has a Delivery.
+    case_key: Key | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Delivery:
+    """An event that an endpoint is still owed. One that arrives at once never has a row."""
+
+    endpoint: Key
+    position: int
+    queued_at: float
+    due_at: float | None  # None once its time has run out.
+    tries: int = 0
+    code: Key | None = None
+    given_up: bool = False  # Stays set through a replay, until it arrives.
+
+
+@dataclass(kw_only=True, eq=False)
+class Robot(Leased):
+    incidents: Json = field(default_factory=dict)  # What its chat has been told.

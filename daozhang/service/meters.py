@@ -1,0 +1,24 @@
+"""What this process counts as it works."""
+
+from prometheus_client import Counter, Histogram
+
+CHANNEL_CALLS = Histogram(
+    "daozhang_channel_call_seconds",
+    "Calls to a channel, from reaching the gate to the answer.",
+    ["account", "operation", "outcome"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10),
+)
+CALLS_HELD_BACK = Counter(
+    "daozhang_calls_held_back",
+    "Calls that the gate did not let through. They are tried again later.",
+    ["account", "operation", "code"],
+)
+CALLBACKS_REFUSED = Counter(
+    "daozhang_callbacks_refused", "Callbacks that did not verify.", ["account"]
+)
+WEBHOOK_ATTEMPTS = Counter(
+    "daozhang_webhook_attempts", "Requests to a webhook endpoint.", ["endpoint", "outcome"]
+)
+ALERTS_FAILED = Counter(
+    "daozhang_alerts_failed", "Messages that a chat robot did not take.", ["robot"]
+)
