@@ -1,0 +1,209 @@
+"""`daozhang ops`: work on cases and records through the API."""
+
+import json
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daozhang.cli.remote import AsJson, Token, Url, connect, fail
+from daozhang.model.states import Kind, Ref
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from daozhang.client import Case, Client
+
+app = typer.Typer(pretty_exceptions_show_locals=False)
+
+Record = Annotated[
+    str,
+    typer.Argument(
+        help="transfer/ID, refund/ID or payment/ID; or any id, channel number or case id "
+        "that names one record.",
+        show_default=False,
+    ),
+]
+Account = Annotated[str, typer.Argument(help="The account's name in the settings.")]
+
+_CASE_PREFIX = "case_"
+
+
+class Outcome(StrEnum):
+    PAID = "paid"
+    CLOSED = "closed"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class Destination(StrEnum):
+    BUYER_CARD = "buyer_card"
+    MERCHANT = "merchant"
+
+
+@app.callback(no_args_is_help=True)
+def ops() -> None:
+    """Look into cases and records, and decide what the channels leave open."""
+
+
+@app.command("list")
+def list_cases(
+    closed: Annotated[bool, typer.Option("--closed", help="Closed cases, latest first.")] = False,
+    limit: Annotated[int, typer.Option(help="The most cases to print.")] = 100,
+    offset: Annotated[int, typer.Option(help="Cases to skip.")] = 0,
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the open cases, oldest first."""
+    from daozhang.model.views import CaseList
+
+    with connect(url, token) as client:
+        cases = client.list_cases(closed=closed, limit=limit, offset=offset)
+    _report(CaseList(cases=cases), as_json)
+    if len(cases) == limit:
+        typer.echo(f"There may be more: pass --offset {offset + limit}.", err=True)
+
+
+@app.command()
+def show(record: Record, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Show a record with its cases, the advised next step and its journal."""
+    with connect(url, token) as client:
+        found = _look_up(client, record)
+        _report(client.get_dossier(*found) if isinstance(found, Ref) else found, as_json)
+
+
+@app.command()
+def recheck(record: Record, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Ask the channel about a record now."""
+    with connect(url, token) as client:
+        _report(client.recheck(*_record(client, record)), as_json)
+
+
+@app.command()
+def resolve(
+    record: Record,
+    outcome: Annotated[Outcome, typer.Argument(help="paid or closed; succeeded or failed.")],
+    reason: Annotated[str, typer.Option(help="What you checked. It goes into the journal.")],
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """Force a result, unless the channel contradicts it. `paid` and `failed` need approval."""
+    with connect(url, token) as client:
+        _report(client.resolve(*_record(client, record), outcome=outcome, reason=reason), as_json)
+
+
+@app.command()
+def approve(record: Record, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Agree to a proposed result, or release a transfer that awaits approval."""
+    with connect(url, token) as client:
+        _report(client.approve(*_record(client, record)), as_json)
+
+
+@app.command()
+def reject(
+    record: Record,
+    reason: Annotated[str | None, typer.Option(help="It goes into the journal.")] = None,
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """Drop a proposed result, or cancel a transfer that awaits approval."""
+    with connect(url, token) as client:
+        _report(client.reject(*_record(client, record), reason=reason), as_json)
+
+
+@app.command()
+def retry(record: Record, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Send a failed refund or transfer again."""
+    with connect(url, token) as client:
+        _report(client.retry(*_record(client, record)), as_json)
+
+
+@app.command()
+def pause(account: Account, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Stop sending an account's refunds and transfers. Queries go on."""
+    with connect(url, token) as client:
+        _report(client.pause_account(account), as_json)
+
+
+@app.command()
+def resume(account: Account, url: Url = "", token: Token = "", as_json: AsJson = False) -> None:
+    """Send an account's refunds and transfers again."""
+    with connect(url, token) as client:
+        _report(client.resume_account(account), as_json)
+
+
+@app.command()
+def close(
+    case: Annotated[str, typer.Argument(help="The case's id, as `list` prints it.")],
+    note: Annotated[str, typer.Option(help="What you did about it.")],
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """Close a case that you have dealt with. This changes no record."""
+    with connect(url, token) as client:
+        _report(client.close_case(case, note=note), as_json)
+
+
+@app.command()
+def redirect(
+    record: Record,
+    to: Annotated[Destination, typer.Option(help="Where the money should go.")],
+    bank_type: Annotated[str | None, typer.Option(help="Such as ICBC_DEBIT.")] = None,
+    card_number: Annotated[str | None, typer.Option(help="Asked for if left out.")] = None,
+    card_holder: Annotated[str | None, typer.Option(help="Asked for if left out.")] = None,
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """Send an abnormal WeChat refund to the buyer's card, or back to the merchant."""
+    if to is Destination.MERCHANT and (bank_type or card_number or card_holder):
+        fail("a card goes with --to buyer_card", 2)
+    with connect(url, token) as client:
+        ref = _record(client, record)
+        if ref.kind is not Kind.REFUND:
+            fail(f"{ref.workflow_id} is not a refund")
+        card = None
+        if to is Destination.BUYER_CARD:
+            card = {
+                "bank_type": bank_type or typer.prompt("Bank type", err=True),
+                "account": card_number or typer.prompt("Card number", err=True),
+                "name": card_holder or typer.prompt("Card holder", err=True),
+            }
+        _report(client.redirect_refund(ref.id, to=to, card=card), as_json)
+
+
+def _look_up(client: "Client", name: str) -> "Ref | Case":
+    """The one record with this name, or else a case that concerns no record."""
+    name = name.strip()
+    kind, _, record_id = name.partition("/")
+    if record_id and kind in tuple(Kind):
+        return Ref(Kind(kind), record_id)
+    found = [Ref(link.kind, link.id) for link in client.find_records(name)]
+    if len(found) > 1:
+        fail(f"{name} names several records; say which: {', '.join(r.workflow_id for r in found)}")
+    if found:
+        return found[0]
+    if not name.startswith(_CASE_PREFIX):
+        fail(f"no record has the id or number {name}")
+    case = client.get_case(name)
+    return Ref(case.kind, case.record_id) if case.kind and case.record_id else case
+
+
+def _record(client: "Client", name: str) -> Ref:
+    found = _look_up(client, name)
+    if not isinstance(found, Ref):
+        fail(f"case {found.id} concerns no record; it can only be shown or closed")
+    return found
+
+
+def _report(view: "BaseModel", as_json: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(view.model_dump(mode="json")))
+    else:
+        from daozhang.cli.ops_display import display
+
+        display(view)

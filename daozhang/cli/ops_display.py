@@ -1,0 +1,170 @@
+"""What `daozhang ops` prints for people. Every value passes `_text`, so none is ever markup."""
+
+import json
+from datetime import UTC, datetime
+from functools import singledispatch
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from daozhang.cli.remote import printable
+from daozhang.model.clock import DAY, HOUR, MINUTE
+from daozhang.model.money import to_yuan
+from daozhang.model.views import (
+    AccountStatus,
+    Case,
+    CaseList,
+    Dossier,
+    JournalEntry,
+    Payment,
+    Refund,
+    Transfer,
+    Verdict,
+)
+
+_PIPED_WIDTH = 240  # Wide enough that no id is folded, for grep's sake.
+
+
+def display(view: object) -> None:
+    console = Console()
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    for part in _parts(view):
+        console.print(part)
+
+
+@singledispatch
+def _parts(view: object) -> list[RenderableType]:
+    raise TypeError(f"no layout for {type(view).__name__}")
+
+
+@_parts.register
+def _case_list(view: CaseList) -> list[RenderableType]:
+    if not view.cases:
+        return ["No cases."]
+    table = _table("Case", "Record", "Reason", "Account", "Yuan", "Age")
+    table.columns[4].justify = "right"
+    for case in view.cases:
+        record = f"{case.kind}/{case.record_id}" if case.record_id else ""
+        cells = (case.id, record, case.reason, case.account, to_yuan(case.amount_fen), _age(case))
+        table.add_row(*map(_text, cells))
+    at_stake = to_yuan(sum(case.amount_fen for case in view.cases))
+    return [table, _text(f"{len(view.cases)} case(s), {at_stake} yuan.")]
+
+
+@_parts.register
+def _case(case: Case) -> list[RenderableType]:
+    is_open = case.closed_at is None
+    heading = f"{'Open' if is_open else 'Closed'} case {case.id}: {case.reason}"
+    facts = {
+        "At stake": f"{to_yuan(case.amount_fen)} yuan on {case.account}",
+        "Opened": f"{_time(case.opened_at)}, open for {_age(case)}",
+        "Detail": case.detail,
+        "Evidence": _pairs(case.evidence),
+        "Next step": case.advice if is_open else None,
+        "Closed by": case.closed_by,
+        "Note": case.closing_note,
+    }
+    return [_text(heading, "bold yellow" if is_open else "bold"), _facts(facts)]
+
+
+@_parts.register
+def _dossier(dossier: Dossier) -> list[RenderableType]:
+    parts = _record(dossier.record)
+    if proposal := dossier.proposal:
+        agreed = f"{len(proposal.approved_by)} of {proposal.approvals_needed}"
+        facts = {
+            "By": proposal.proposed_by,
+            "Reason": proposal.reason,
+            "Approvals": f"{agreed} {', '.join(proposal.approved_by)}",
+        }
+        parts += ["", _text(f"Proposed: {proposal.outcome}", "bold yellow"), _facts(facts)]
+    for case in dossier.cases:
+        parts += ["", *_case(case)]
+    journal = _table("Beijing time", "Source", "What", "Outcome", "Detail")
+    for entry in dossier.journal:
+        outcome = f"{entry.outcome} {entry.code or ''}".strip()
+        cells = (_time(entry.at), entry.source, entry.name, outcome, _gist(entry))
+        journal.add_row(*map(_text, cells))
+    return [*parts, "", journal]
+
+
+@_parts.register
+def _verdict(verdict: Verdict) -> list[RenderableType]:
+    style = "green" if verdict.result == "done" else "yellow"
+    return [_text(f"{verdict.result.title()}: {verdict.detail}.", style), *_record(verdict.record)]
+
+
+@_parts.register
+def _account(account: AccountStatus) -> list[RenderableType]:
+    state = "paused; queries go on" if account.paused else "being sent"
+    return [_text(f"Refunds and transfers of {account.name} are {state}.")]
+
+
+def _record(record: Payment | Refund | Transfer) -> list[RenderableType]:
+    forced = " (forced; the channel has not confirmed it)" if record.forced else ""
+    heading = f"{type(record).__name__.lower()}/{record.id}: {record.state}{forced}"
+    facts: dict[str, Any] = {
+        "Amount": f"{to_yuan(record.amount_fen)} yuan",
+        "Created": _time(record.created_at),
+    }
+    if isinstance(record, Payment):
+        facts["Subject"] = record.subject
+        facts["Channel's id"] = record.paid and record.paid.channel_id
+        facts["Refunded"] = record.refunded_fen and f"{to_yuan(record.refunded_fen)} yuan"
+        for ordinal, attempt in enumerate(record.attempts, 1):
+            words = (attempt.number, attempt.account, attempt.scene, attempt.state, attempt.reason)
+            facts[f"Attempt {ordinal}"] = ", ".join(filter(None, words))
+    else:
+        facts["Payment"] = record.payment_id if isinstance(record, Refund) else None
+        facts["Account"] = record.account
+        facts["Number"] = record.number
+        facts["Earlier numbers"] = ", ".join(record.earlier_numbers)
+        facts["Channel's id"] = record.channel_id
+        facts["Failure"] = record.failure and _pairs(record.failure.model_dump())
+    facts["Metadata"] = _pairs(record.metadata)
+    return [_text(heading, "bold"), _facts(facts)]
+
+
+def _gist(entry: JournalEntry) -> str:
+    """A call's bodies are left to --json."""
+    plain = {name: value for name, value in entry.detail.items() if not isinstance(value, dict)}
+    return _pairs({"number": entry.number, "request_id": entry.request_id, **plain})
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in values.items()
+        if value not in (None, "")
+    )
+
+
+def _facts(facts: dict[str, Any]) -> Table:
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts.items():
+        if value:
+            grid.add_row(f"  {name}", _text(value))
+    return grid
+
+
+def _table(*headings: str) -> Table:
+    return Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
+
+
+def _text(value: object, style: str = "") -> Text:
+    return Text(printable(value), style)
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def _age(case: Case) -> str:
+    seconds = max(0, ((case.closed_at or datetime.now(UTC)) - case.opened_at).total_seconds())
+    for unit, length in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"
