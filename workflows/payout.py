@@ -44,7 +44,7 @@ class PayoutFlow(Flow[PayoutStanding]):
                 again = payout.first_sent_at is not None
                 if await self.rest_until(self._send_due(), "Resend unchanged" if again else "Send"):
                     await self.call(self.send, attempt)
-            elif attempt.finding is Finding.NONE and attempt.recheck_at is None:
+            elif payout.queued and attempt.recheck_at is None:
                 await self._wait_in_queue()
             elif await self.rest_until(self._query_due(), "Query by the same number"):
                 await self.call(self.query, attempt)
@@ -103,17 +103,17 @@ class PayoutFlow(Flow[PayoutStanding]):
 
     def _reason_for_a_case(self) -> Reason | None:
         payout, attempt, now = self.record, self.record.attempt, self.now()
-        if payout.final or Reason.MISMATCH in payout.cases:
+        if payout.final or Reason.MISMATCH in payout.cases or Reason.CONTRADICTED in payout.cases:
             return None
+        if payout.queued:
+            too_long = now >= attempt.since + self.timing.queue_patience
+            return Reason.QUEUED_TOO_LONG if too_long else None
         queried = attempt.finding not in (Finding.SENT, Finding.NONE)
         unfunded = payout.status in (None, PayoutStatus.ACCEPTED)
         if queried and unfunded and payout.refusal in _NEEDS_A_PERSON:
             return _NEEDS_A_PERSON[payout.refusal]
         if payout.doubt_since is not None and payout.doubts >= self.timing.tries_before_case:
             return Reason.PAYOUT_UNKNOWN if now >= payout.doubt_since + self.patience() else None
-        if payout.first_sent_at is None and payout.status is None:
-            too_long = payout.hold and now >= attempt.since + self.timing.queue_patience
-            return Reason.QUEUED_TOO_LONG if too_long else None
         began = max(payout.first_sent_at or 0, attempt.since)
         stuck = not payout.cases and now >= began + self.timing.processing_patience
         return Reason.PAYOUT_STUCK if stuck else None

@@ -196,6 +196,7 @@ class PayoutStanding(Standing):
     status: PayoutStatus | None
     refusal: Cause | None
     unfinished_at_channel: bool  # The channel lacks the request, or needs it again.
+    queued: bool  # Held back before its first send.
     hold: str | None  # Why nothing may be sent now.
     not_before: float
     first_sent_at: float | None

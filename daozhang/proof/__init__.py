@@ -1,1 +1,1 @@
-"""Checks the promises against the sandbox's books, and the chaos run that puts them under strain."""
+"""The checker of the promises, and the chaos run that puts them under strain."""

@@ -77,8 +77,16 @@ class _Checker:
         for key, count in self.truth.net_count.items():
             ours = not key[2].startswith("PORTAL")
             unknown = key not in self.owners and key[2] not in self.strays
-            if key[0] != "payment" and count and ours and unknown:
+            if key[0] != "payment" and count and ours and unknown and not self._in_dispute(key):
                 yield "/".join(key), "was paid under a number that the ledger does not have"
+
+    def _in_dispute(self, key: MoneyKey) -> bool:
+        """Whether this is a refund of a payment whose refunds a person is looking into."""
+        trade = self.truth.movements[key][0].payment_number or ""
+        payment = self.owners.get(("payment", key[1], trade))
+        return trade in self.strays or bool(
+            payment and self._is_attended(payment, *_ABOUT_MONEY_TAKEN)
+        )
 
     def no_payment_is_lost(self) -> Findings:
         for key in [key for key in self.truth.net_count if key[0] == "payment"]:

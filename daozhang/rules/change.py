@@ -146,7 +146,11 @@ class Change:
     def _announce(self, record: Record, old: str | None) -> None:
         record.version += 1
         self.note(record, "state", record.state, "forced" if record.forced else "", was=old)
-        at_that_moment = {"state": record.state.value, "version": record.version}
+        at_that_moment = {
+            "state": record.state.value,
+            "version": record.version,
+            "forced": record.forced,
+        }
         self._emit(f"{record.kind}.{record.state}", record.kind, record.id, at_that_moment, record)
 
     def _emit(

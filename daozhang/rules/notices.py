@@ -26,7 +26,7 @@ def record_notice(change: Change, account: Account, notice: Notice) -> Record | 
             record = _record_transfer(change, notice)
     if record is None:
         if notice.merchant != account.channel.merchant:
-            raise NotOurMerchant(notice.merchant)
+            raise NotOurMerchant("the message is for another merchant")
         _record_stranger(change, account, notice)
     return record
 

@@ -53,6 +53,12 @@ def hold_on(change: Change, payout: Payout) -> str | None:
     return "the account is paused" if switch and switch.paused else None
 
 
+def is_queued(change: Change, payout: Payout) -> bool:
+    """Whether it is held back with nothing sent, so that nothing about it can be unknown."""
+    unsent = payout.state in (PayoutState.CREATED, PayoutState.AWAITING_APPROVAL)
+    return unsent and hold_on(change, payout) is not None
+
+
 def _is_past(change: Change, payout: Payout, window: float | None) -> bool:
     first = payout.current.first_sent_at
     return bool(window and first and change.now >= first + change.context.scale(window))
@@ -147,7 +153,7 @@ def record_query(
 
 
 def _doubt(change: Change, payout: Payout) -> None:
-    if not payout.is_final:
+    if not (payout.is_final or is_queued(change, payout)):
         payout.doubt_since = payout.doubt_since or change.now
         payout.doubts += 1
 

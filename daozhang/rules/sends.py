@@ -26,7 +26,7 @@ class Ticket:
     began: float
     sends: int
     quiet: bool  # No send was outstanding.
-    seen: bool = False  # The trade was known to exist.
+    seen: bool  # The trade was known to exist.
 
 
 def commit_intent(change: Change, attempt: Attempt, operation: str) -> None:

@@ -75,8 +75,7 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
         case Reason.PAYOUT_UNKNOWN:
             return payout.doubt_since is not None
         case Reason.QUEUED_TOO_LONG:
-            queued = payout.state in (PayoutState.CREATED, PayoutState.AWAITING_APPROVAL)
-            return queued and payouts.hold_on(change, payout) is not None
+            return payouts.is_queued(change, payout)
         case Reason.REFUND_ABNORMAL:
             return attempt.status is PayoutStatus.ABNORMAL
         case Reason.REFUND_TO_MERCHANT:

@@ -68,6 +68,7 @@ def _payout_standing(change: Change, payout: Payout, shared: dict[str, Any]) -> 
         status=attempt.status,
         refusal=attempt.refusal_cause,
         unfinished_at_channel=payouts.is_unfinished_at_channel(attempt),
+        queued=payouts.is_queued(change, payout),
         hold=payouts.hold_on(change, payout),
         not_before=payout.not_before,
         first_sent_at=attempt.first_sent_at,

@@ -60,6 +60,17 @@ def ticket_for(change: Change, attempt: Attempt) -> Ticket:
     return Ticket(change.now, attempt.sends, change.now >= attempt.quiet_at, seen)
 
 
+def _is_waited_for(change: Change, record: Record, attempt: Attempt) -> bool:
+    """Whether a buyer, a caller or an operator is waiting on this query, unlike a routine poll."""
+    if attempt.recheck_at is not None:
+        return True
+    if not (isinstance(record, Payment) and isinstance(attempt, PaymentAttempt)):
+        return False
+    watched = change.now - record.refreshed_at < change.timing.call_timeout
+    in_the_way = attempt.is_live and attempt.state is not AttemptState.OPEN
+    return watched or (in_the_way and not attempt.escalated)
+
+
 class Calls:
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -67,7 +78,7 @@ class Calls:
     async def make(self, call: Call, ref: Ref, ordinal: int, *, by_workflow: bool) -> AnyStanding:
         """Safe to repeat and to overlap: the ledger decides whether the call may go."""
         operation = OPERATIONS[call]
-        cleared: list[tuple[Attempt, Ticket]] = []
+        cleared: list[tuple[Attempt, Ticket, bool]] = []
 
         def begin(change: Change, record: Record) -> None:
             cleared.clear()
@@ -75,7 +86,8 @@ class Calls:
             if attempt and operation.allowed(change, record, attempt):
                 if operation.moves_money:
                     sends.commit_intent(change, attempt, call)
-                cleared.append((attempt, ticket_for(change, attempt)))
+                urgent = call not in QUERIES.values() or _is_waited_for(change, record, attempt)
+                cleared.append((attempt, ticket_for(change, attempt), urgent))
 
         if operation.moves_money:
             await self._core.step(ref, begin, by_workflow=by_workflow)
@@ -83,8 +95,8 @@ class Calls:
             await self._core.read(lambda change: begin(change, change.record(ref)))
         if not cleared:
             return await self._core.step(ref, lambda *_: None, by_workflow=by_workflow)
-        asked, ticket = cleared[0]
-        answer = await self._ask(call, asked, ticket)
+        asked, ticket, urgent = cleared[0]
+        answer = await self._ask(call, asked, ticket, urgent)
 
         def finish(change: Change, record: Record) -> None:
             attempt = attempt_of(record, ordinal)
@@ -105,7 +117,9 @@ class Calls:
             if attempt.recheck_at is not None:
                 await self.query(record.ref, attempt.ordinal)
 
-    async def _ask(self, call: Call, attempt: Attempt, ticket: Ticket) -> Answer[Outcome]:
+    async def _ask(
+        self, call: Call, attempt: Attempt, ticket: Ticket, urgent: bool
+    ) -> Answer[Outcome]:
         operation, timing = OPERATIONS[call], self._core.timing
         must_leave_by = ticket.began + timing.call_timeout - timing.deadline
 
@@ -116,7 +130,7 @@ class Calls:
             answer: Answer[Outcome] = await getattr(channel, operation.method)(attempt.request)
             return answer
 
-        return await self._core.gate.call(attempt.account, call, ask)
+        return await self._core.gate.call(attempt.account, call, ask, urgent=urgent)
 
     async def note_lost(self, call: Call, ref: Ref, ordinal: int) -> AnyStanding:
         """The activity crashed or timed out, so the call may or may not have been made."""

@@ -43,7 +43,7 @@ class Core:
         self.clock = context.clock
         self.ledger = ledger
         self.starter = starter
-        self.gate = Gate(context)
+        self.gate = Gate(context, ledger)
         self._background: dict[asyncio.Task[None], None] = {}
 
     async def read(self, work: Callable[[Change], T]) -> T:

@@ -11,6 +11,7 @@ from daozhang.rules import notices
 from daozhang.rules.change import Change
 from daozhang.service.calls import journal_call
 from daozhang.service.core import Core
+from daozhang.service.meters import CALLBACKS_REFUSED
 
 log = structlog.get_logger()
 
@@ -42,12 +43,11 @@ class Notifications:
                 )
 
             await self._core.change(record)
-        except BadNotification as error:
+        except (BadNotification, notices.NotOurMerchant) as error:
             # Anyone can post here, so a refusal is logged but takes no room in the ledger.
             log.warning("callback_refused", account=account.name, problem=str(error))
+            CALLBACKS_REFUSED.labels(account.name).inc()
             return channel.acknowledge(str(error))
-        except notices.NotOurMerchant:
-            return channel.acknowledge("the message is for another merchant")
         except LedgerUnavailable:
             return channel.acknowledge("not stored; send it again", 503)
         return channel.acknowledge()

@@ -113,11 +113,11 @@ async def repeat_requests(world):
     """After a restore, callers send again what they had asked for, in order, until it is taken."""
     for record_id, repeat in list(world.requests.items()):
         kind = {"O": Kind.PAYMENT, "R": Kind.REFUND, "P": Kind.TRANSFER}[record_id[0]]
-        for _ in range(12):
+        for _ in range(4):
             await repeat()
             if peek(world, Ref(kind, record_id)):
                 break
-            await asyncio.sleep(600)
+            await asyncio.sleep(1200)
 
 
 def _records(world, ref):
@@ -154,9 +154,12 @@ def peek(world, ref, column="state"):
 
 async def reaches(world, ref, *states, within=7200):
     began = world.clock()
-    while peek(world, ref) not in states and (waited := world.clock() - began) < within:
+    while peek(world, ref) not in states:
+        waited = world.clock() - began
+        if waited >= within:
+            return False
         await asyncio.sleep(0.25 + waited / 4)
-    return peek(world, ref) in states
+    return True
 
 
 async def payee_confirms(world, ref=TRANSFER):

@@ -233,7 +233,7 @@ async def transfer(world):
 
 
 def run_lifecycle(seed, *, story=False):
-    """One payment with whatever follows from it, or one transfer. Everything comes from the seed."""
+    """One payment with whatever follows from it, or one transfer, all from the seed."""
     dice = Random(f"set-up {seed}")
     script = payment if dice.random() < 0.62 else transfer
     accounts = dice.choice(_ACCOUNTS) if script is payment else ("wechat", "alipay")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import itertools
 
 from daozhang.activities.handlers import perform
 from daozhang.ledger.database import LedgerUnavailable
@@ -15,6 +16,7 @@ from daozhang.workflows.port import CallLost
 
 ACTIVITY = contextvars.ContextVar("activity", default=None)
 _LONG_HISTORY = 60  # Activities. Short, so that runs often continue as new.
+_MOST_OVERLAPS = 3  # Each run can cause more, so that without a limit they multiply.
 _SPIN = 200  # Activities of one record within a minute.
 
 
@@ -77,10 +79,10 @@ class Run:
             await self.changed.wait()
 
     async def step(self, step, target, answer):
-        while True:
+        for tries in itertools.count():
             with contextlib.suppress(CallLost):
                 return await self._activity(step, target, timeout=60)
-            await asyncio.sleep(1)
+            await asyncio.sleep(min(0.5 * 2 ** min(tries, 8), 30))
 
     async def call(self, call, target, channel, answer):
         timeout = self.world.timing.call_timeout
@@ -128,6 +130,7 @@ class Temporal:
         self.world = world
         self.runs = {}
         self.down_until = 0.0
+        self.overlaps = 0
         self._recent = {}
 
     def count(self, ref, name):
@@ -169,7 +172,9 @@ class Temporal:
 
     def overlap(self, ref):
         """Start a second run beside the first, which goes on unreachable."""
-        self.runs[ref] = Run(self, ref)
+        self.overlaps += 1
+        if self.overlaps <= _MOST_OVERLAPS:
+            self.runs[ref] = Run(self, ref)
 
     def wipe(self, seconds_down=0.0):
         for ref in list(self.runs):
