@@ -9,13 +9,20 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from daozhang.activities.definitions import channel_activities, ledger_activities
+from daozhang.channels.http import network_transport
 from daozhang.model.standing import channel_queue
 from daozhang.model.states import ChannelName
+from daozhang.service import provision
+from daozhang.service.core import Core
 from daozhang.service.daozhang import Daozhang
-from daozhang.workers.sweep import Sweep
+from daozhang.service.gate import SLOTS_PER_CHANNEL
+from daozhang.workers.alerts import Alerts
+from daozhang.workers.relay import Relay
+from daozhang.workers.sweep import Sweep, keep_doing
 from daozhang.workflows.definitions import WORKFLOWS
 
-_SLOTS = 1000  # More than the gate lets any one account hold, so a silent channel blocks no other.
+# More than the gate lets the channels hold, so a silent one blocks neither the other nor a step.
+_SLOTS = SLOTS_PER_CHANNEL * len(ChannelName) + 200
 _CACHED_WORKFLOWS = 2000
 
 
@@ -42,6 +49,7 @@ def temporal_workers(service: Daozhang, client: Client) -> list[Worker]:
             client,
             task_queue=channel_queue(task_queue, channel),
             activities=channel_activities(service),
+            max_concurrent_activities=SLOTS_PER_CHANNEL,
             graceful_shutdown_timeout=let_calls_finish,
         )
         for channel in ChannelName
@@ -50,8 +58,40 @@ def temporal_workers(service: Daozhang, client: Client) -> list[Worker]:
 
 
 @asynccontextmanager
-async def run_worker(service: Daozhang, client: Client) -> AsyncIterator[None]:
-    """Work until the block ends, then let the channel calls in flight finish."""
+async def run_worker(service: Daozhang, client: Client | None = None) -> AsyncIterator[None]:
+    """Work until the block ends, then let the channel calls in flight finish.
+
+    Without a `client` it waits for Temporal, and delivers webhooks and alerts meanwhile.
+    """
+    async with run_reporting(service.core):
+        client = client or await provision.wait_for_temporal(service.settings.temporal)
+        async with _run_workflows(service, client):
+            yield
+
+
+@asynccontextmanager
+async def run_reporting(core: Core) -> AsyncIterator[None]:
+    """Deliver webhooks and alerts until the block ends, then hand them to another worker."""
+    settings, stopping = core.context.settings, asyncio.Event()
+    if not (settings.webhooks or settings.alerts):
+        yield
+        return
+    async with network_transport() as transport:
+        relays = [Relay(core, name, transport) for name in settings.webhooks]
+        robots = [Alerts(core, name, transport) for name in settings.alerts]
+        relaying = [asyncio.create_task(relay.run(stopping)) for relay in relays]
+        alerting = [asyncio.create_task(keep_doing(r.announce, r.gap)) for r in robots]
+        try:
+            yield
+        finally:
+            stopping.set()
+            for loop in alerting:
+                loop.cancel()
+            await asyncio.wait([*relaying, *alerting])
+
+
+@asynccontextmanager
+async def _run_workflows(service: Daozhang, client: Client) -> AsyncIterator[None]:
     workers = temporal_workers(service, client)
     async with asyncio.TaskGroup() as tasks:
         for worker in workers:

@@ -1,6 +1,8 @@
-"""The route that says the process is alive."""
+"""The routes that say the process is alive, and ready for requests."""
 
-from daozhang.api.routing import new_router
+from daozhang.api.routing import Service, new_router
+from daozhang.model.errors import Problem
+from daozhang.service.health import ledger_is_up
 
 router = new_router("health")
 
@@ -8,4 +10,12 @@ router = new_router("health")
 @router.get("/healthz")
 async def health() -> dict[str, str]:
     """Touches neither the database nor Temporal, since a restart would mend neither."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readiness(service: Service) -> dict[str, str]:
+    """Needs only the database: callbacks must land while Temporal is down."""
+    if not await ledger_is_up(service.core):
+        raise Problem("unavailable", "the database does not answer", retry_after=5)
     return {"status": "ok"}

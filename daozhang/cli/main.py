@@ -6,15 +6,21 @@ from typing import Annotated
 
 import typer
 
-from daozhang.cli import bill, migrate, processes
+from daozhang.cli import bill, doctor, init, migrate, processes, rotate_keys, webhooks
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 app.command()(processes.dev)
+app.command()(init.init)
+app.command()(init.new_token)
+app.command()(init.new_key)
 app.command()(migrate.migrate)
+app.command()(doctor.doctor)
 app.command()(processes.serve)
 app.command()(processes.worker)
 app.command()(processes.sandbox)
+app.command()(rotate_keys.rotate_keys)
+app.add_typer(webhooks.app, name="webhooks")
 app.add_typer(bill.app, name="bill")
 
 

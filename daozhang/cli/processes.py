@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from daozhang.cli.running import DEFAULT_CONFIG, Config, run_until_stopped
+from daozhang.cli.running import DEFAULT_CONFIG, SANDBOX_DIRECTORY, Config, run_until_stopped
 
 if TYPE_CHECKING:
     from daozhang.service.daozhang import Daozhang
@@ -57,12 +57,17 @@ def serve(config: Config = DEFAULT_CONFIG, host: Host = "127.0.0.1", port: Port 
     import structlog
 
     from daozhang.api.server import serve_api
+    from daozhang.workers.monitoring import serve_monitoring
     from daozhang.workers.ports import require_free
 
     @asynccontextmanager
     async def process() -> AsyncIterator[None]:
         require_free(host, port, "the API")
-        async with _service(config) as service, serve_api(service, host, port) as url:
+        async with (
+            _service(config) as service,
+            serve_monitoring(service.core, "api"),
+            serve_api(service, host, port) as url,
+        ):
             structlog.get_logger().info("api_ready", url=url)
             yield
 
@@ -73,14 +78,14 @@ def worker(config: Config = DEFAULT_CONFIG) -> None:
     """Run workflows, channel calls and the sweep. It waits for the database and Temporal."""
     import structlog
 
-    from daozhang.service import provision
+    from daozhang.workers.monitoring import serve_monitoring
     from daozhang.workers.worker import run_worker
 
     @asynccontextmanager
     async def process() -> AsyncIterator[None]:
-        async with _service(config) as service:
+        async with _service(config) as service, serve_monitoring(service.core, "worker"):
             temporal = service.settings.temporal
-            async with run_worker(service, await provision.wait_for_temporal(temporal)):
+            async with run_worker(service):
                 structlog.get_logger().info("worker_ready", task_queue=temporal.task_queue)
                 yield
 
@@ -90,7 +95,7 @@ def worker(config: Config = DEFAULT_CONFIG) -> None:
 def sandbox(
     directory: Annotated[
         Path, typer.Option("--dir", file_okay=False, help="Keeps its keys and books.")
-    ] = Path(".daozhang/sandbox"),
+    ] = SANDBOX_DIRECTORY,
     host: Host = "127.0.0.1",
     port: Port = 8001,
     speed: Speed = 1,

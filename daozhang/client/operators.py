@@ -15,6 +15,7 @@ from daozhang.model.views import (
     RecordList,
     Verdict,
 )
+from daozhang.model.webhooks import Replayed, WebhookList, WebhookStatus
 
 
 class OperatorCalls(Exchange):
@@ -86,3 +87,15 @@ class OperatorCalls(Exchange):
     @call
     def resume_account(self, name: str) -> Steps[AccountStatus]:
         return self._post(AccountStatus, path("accounts", name, "resume"), {})
+
+    @call
+    def list_webhooks(self) -> Steps[list[WebhookStatus]]:
+        return (yield from self._get(WebhookList, path("webhooks"))).webhooks
+
+    @call
+    def replay_webhooks(
+        self, name: str, *, event: str | None = None, failed: bool = False, after: str | None = None
+    ) -> Steps[Replayed]:
+        """Send one `event` again; or those that `failed`, or come `after` a cursor."""
+        body = given(event=event, failed=failed, after=after)
+        return self._post(Replayed, path("webhooks", name, "replay"), body)

@@ -25,6 +25,7 @@ from daozhang.service.operations import Operations
 from daozhang.service.payments import Payments
 from daozhang.service.payouts import Refunds, Transfers
 from daozhang.service.recovery import Recovery
+from daozhang.service.webhooks import Webhooks
 
 _DRAIN_SECONDS = 2
 
@@ -66,6 +67,7 @@ class Daozhang:
         self.transfers = Transfers(self.core, self.calls)
         self.notifications = Notifications(self.core)
         self.events = Events(self.core)
+        self.webhooks = Webhooks(self.core)
         self.operations = Operations(self.core, self.calls)
         self.inquiries = Inquiries(self.core)
         self.recovery = Recovery(self.core, self.calls)
@@ -89,4 +91,5 @@ class Daozhang:
             starter = temporal.TemporalStarter(client, settings.temporal.task_queue, context.timing)
             service = cls(context, ledger, starter)
             stack.push_async_callback(service.core.drain, _DRAIN_SECONDS)
+            await service.webhooks.register()
             yield service

@@ -2,6 +2,8 @@
 
 from prometheus_client import Counter, Histogram
 
+from daozhang.config.settings import Settings
+
 CHANNEL_CALLS = Histogram(
     "daozhang_channel_call_seconds",
     "Calls to a channel, from reaching the gate to the answer.",
@@ -22,3 +24,11 @@ WEBHOOK_ATTEMPTS = Counter(
 ALERTS_FAILED = Counter(
     "daozhang_alerts_failed", "Messages that a chat robot did not take.", ["robot"]
 )
+
+
+def start_at_zero(settings: Settings) -> None:
+    """Prometheus sees no increase in a series whose first sample is already above zero."""
+    for account in settings.accounts:
+        CALLBACKS_REFUSED.labels(account)
+    for robot in settings.alerts:
+        ALERTS_FAILED.labels(robot)

@@ -1,0 +1,34 @@
+"""What operators see and ask of webhook endpoints."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, StrictBool, StringConstraints
+
+from daozhang.model.requests import Request
+
+Cursor = Annotated[str, StringConstraints(pattern=r"^evt_[0-9]{1,18}$")]
+
+
+class WebhookStatus(BaseModel):
+    name: str
+    cursor: str  # Every event up to here has had its first try.
+    retrying: int
+    failed: int  # Given up, until someone replays them.
+    lag: float  # Seconds for which the oldest event still on its way has waited.
+
+
+class WebhookList(BaseModel):
+    webhooks: list[WebhookStatus]
+
+
+class Replay(Request):
+    """One `event`; or those that `failed`, or come `after` a cursor, or both."""
+
+    event: Cursor | None = None
+    failed: StrictBool = False
+    after: Cursor | None = None
+
+
+class Replayed(BaseModel):
+    queued: int
+    next: str | None  # If there are more, repeat the request with this as `after`.

@@ -1,0 +1,108 @@
+"""Writes down how tries at a webhook endpoint went, and when to try again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from daozhang.ledger import schema
+from daozhang.ledger.rows import Event, JournalEntry
+from daozhang.ledger.upkeep import Delivery, WebhookEndpoint
+from daozhang.model.cases import Reason
+from daozhang.model.clock import DAY, HOUR, MINUTE
+from daozhang.model.states import Kind
+from daozhang.model.timing import nth_gap
+from daozhang.rules.change import Change
+from daozhang.service.webhooks import deliveries_at, journal_name
+
+RETRY_FOR = 3 * DAY
+_GAPS = (5, 30, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 4 * HOUR)
+
+
+@dataclass(frozen=True)
+class Try:
+    event: Event
+    is_retry: bool
+    at: float
+    delivered: bool
+    code: str  # The HTTP status, or why there was none.
+
+    @property
+    def outcome(self) -> str:
+        return "delivered" if self.delivered else "failed"
+
+
+def record_tries(change: Change, endpoint: WebhookEndpoint, tries: Sequence[Try]) -> None:
+    """The endpoint is locked, and no event comes twice in `tries`."""
+    store, name = change.store, endpoint.name
+    store.append_journal(_journal_entry(name, one) for one in tries)
+    owed = deliveries_at(store, name, [t.event.position for t in tries if _may_have_a_row(t)])
+    made_good = False
+    for one in tries:
+        row = owed.get(one.event.position)
+        if not one.delivered:
+            row = row or store.add(
+                Delivery(endpoint=name, position=one.event.position, queued_at=one.at, due_at=None)
+            )
+            _put_off(change, endpoint, row, one)
+        elif row and one.is_retry:
+            made_good |= row.given_up
+            store.delete(row)
+    if made_good:
+        _close_case_if_clear(change, endpoint)
+
+
+def _may_have_a_row(one: Try) -> bool:
+    return one.is_retry or not one.delivered
+
+
+def _put_off(change: Change, endpoint: WebhookEndpoint, row: Delivery, one: Try) -> None:
+    context = change.context
+    last_try_at = row.queued_at + context.scale(RETRY_FOR)
+    gap = context.scale(nth_gap(_GAPS, row.tries)) * (1 + context.random.random() / 4)
+    row.tries, row.code = row.tries + 1, one.code
+    # Time alone is not enough: the workers may have been down for most of it.
+    if one.at < last_try_at or row.tries < change.timing.tries_before_case:
+        row.due_at = min(one.at + gap, last_try_at) if one.at < last_try_at else one.at + gap
+        return
+    row.due_at, row.given_up = None, True
+    change.store.flush()  # So that a case opened earlier in this batch is found.
+    case = change.find_loose_case(endpoint.case_key) if endpoint.case_key else None
+    if case is None or case.closed_at is not None:
+        endpoint.case_key = f"webhook/{context.token(64)}"
+        change.open_loose_case(
+            endpoint.case_key,
+            Reason.WEBHOOK_FAILED,
+            journal_name(endpoint.name),
+            0,
+            f"{endpoint.name} did not take evt_{row.position}: the last answer was {one.code}.",
+            endpoint=endpoint.name,
+        )
+
+
+def _close_case_if_clear(change: Change, endpoint: WebhookEndpoint) -> None:
+    change.store.flush()
+    delivery = schema.deliveries.c
+    left = sa.select(delivery.position).where(delivery.endpoint == endpoint.name, delivery.given_up)
+    if endpoint.case_key and change.store.connection.scalar(left.limit(1)) is None:
+        if case := change.find_loose_case(endpoint.case_key):
+            change.close_case(case, None)
+        endpoint.case_key = None
+
+
+def _journal_entry(endpoint: str, one: Try) -> JournalEntry:
+    event = one.event
+    has_account = (event.data.get("attempts") or [event.data])[-1]
+    return JournalEntry(
+        at=one.at,
+        kind=Kind(event.subject) if event.record_id else None,
+        record_id=event.record_id,
+        account=has_account.get("account", journal_name(endpoint)),
+        source="webhook",
+        name=event.type,
+        number=None,
+        outcome=one.outcome,
+        code=one.code,
+        request_id=f"evt_{event.position}",
+        detail={"endpoint": endpoint},
+    )

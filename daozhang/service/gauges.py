@@ -1,0 +1,75 @@
+"""The ledger's state as Prometheus gauges. Every process reports the same values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+
+from daozhang.model.states import Kind
+from daozhang.rules.change import Change
+from daozhang.service import vitals
+from daozhang.service.webhooks import status_of
+
+_NOTHING = vitals.Pile(count=0, amount_fen=0, since=float("inf"), example="")
+
+
+def gauge(
+    name: str, meaning: str, labels: tuple[str, ...], values: Mapping[Any, float]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"daozhang_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric([str(label) for label in label_values], value)
+    return family
+
+
+def ledger_gauges(change: Change) -> Iterator[GaugeMetricFamily]:
+    sql = change.store.connection
+    yield from _unknown(change)
+    cases = vitals.open_cases(sql)
+    yield gauge(
+        "open_cases",
+        "Cases that are open.",
+        ("account", "reason"),
+        {key: pile.count for key, pile in cases.items()},
+    )
+    yield gauge(
+        "overdue_records",
+        "Records that the sweep should have looked at by now.",
+        (),
+        {(): vitals.overdue_records(sql, change.now - change.timing.grace)},
+    )
+    yield from _webhooks(change)
+
+
+def _unknown(change: Change) -> Iterator[GaugeMetricFamily]:
+    accounts, kinds = change.context.accounts, (Kind.REFUND, Kind.TRANSFER)
+    piles = {(account, kind): _NOTHING for account in accounts for kind in kinds}
+    piles |= vitals.unknown_payouts(change.store.connection)
+    labels = ("account", "kind")
+    yield gauge(
+        "unknown_yuan",
+        "Refunds and transfers whose money may or may not have left.",
+        labels,
+        {key: pile.amount_fen / 100 for key, pile in piles.items()},
+    )
+    yield gauge(
+        "unknown_oldest_seconds",
+        "For how long the oldest of them has been unknown.",
+        labels,
+        {key: max(0, change.now - pile.since) for key, pile in piles.items()},
+    )
+
+
+def _webhooks(change: Change) -> Iterator[GaugeMetricFamily]:
+    statuses = [status_of(change, name) for name in change.context.settings.webhooks]
+    for name, field, meaning in (
+        ("lag_seconds", "lag", "For how long the oldest event still on its way has waited."),
+        ("retrying_events", "retrying", "Events that are waiting for another try."),
+        ("failed_events", "failed", "Events that were given up, until someone replays them."),
+    ):
+        yield gauge(
+            f"webhook_{name}",
+            meaning,
+            ("endpoint",),
+            {(status.name,): getattr(status, field) for status in statuses},
+        )

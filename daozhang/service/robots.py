@@ -1,0 +1,92 @@
+"""Plain-text messages to the chat robots of WeCom, DingTalk and Feishu."""
+
+import base64
+import hmac
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from daozhang.channels.http import USER_AGENT, Reply, from_now, send
+from daozhang.config.outlets import RobotSettings
+
+DEADLINE = 10.0
+MAX_TEXT_BYTES = 2048  # WeCom's limit, the lowest of the three.
+_MAX_REPLY_BYTES = 64 * 1024
+# Even in plain text, the robots read <at …>, <@…>, <a …> and @… as mentions and links.
+_DEFUSED = str.maketrans("<>@", "＜＞＠")
+
+
+class RobotError(Exception):
+    """The robot did not take the message. The text never holds its address."""
+
+
+def _mac(key: str, message: str) -> str:
+    return base64.b64encode(hmac.digest(key.encode(), message.encode(), "sha256")).decode()
+
+
+def _dingtalk_signature(secret: str, now: float) -> dict[str, str]:
+    stamp = str(int(now * 1000))
+    return {"timestamp": stamp, "sign": _mac(secret, f"{stamp}\n{secret}")}
+
+
+def _feishu_signature(secret: str, now: float) -> dict[str, str]:
+    stamp = str(int(now))
+    return {"timestamp": stamp, "sign": _mac(f"{stamp}\n{secret}", "")}
+
+
+def _unsigned(secret: str, now: float) -> dict[str, str]:
+    return {}
+
+
+@dataclass(frozen=True)
+class _Template:
+    body: Callable[[str], dict[str, Any]]
+    code_field: str  # Refusals come with HTTP 200, and a code other than 0 in this field.
+    query_signature: Callable[[str, float], dict[str, str]] = _unsigned
+    body_signature: Callable[[str, float], dict[str, str]] = _unsigned
+
+
+_TEMPLATES = {
+    "wecom": _Template(lambda text: {"msgtype": "text", "text": {"content": text}}, "errcode"),
+    "dingtalk": _Template(
+        lambda text: {"msgtype": "text", "text": {"content": text}},
+        "errcode",
+        query_signature=_dingtalk_signature,
+    ),
+    "feishu": _Template(
+        lambda text: {"msg_type": "text", "content": {"text": text}},
+        "code",
+        body_signature=_feishu_signature,
+    ),
+}
+
+
+async def tell(
+    transport: httpx.AsyncBaseTransport, robot: RobotSettings, text: str, now: float
+) -> None:
+    template = _TEMPLATES[robot.kind]
+    url, body = httpx.URL(robot.url.get_secret_value()), template.body(text.translate(_DEFUSED))
+    if robot.secret:
+        secret = robot.secret.get_secret_value()
+        url = url.copy_merge_params(template.query_signature(secret, now))
+        body |= template.body_signature(secret, now)
+    reply = await send(
+        transport,
+        "POST",
+        str(url),
+        {"content-type": "application/json", "user-agent": USER_AGENT},
+        json.dumps(body).encode(),
+        until=from_now(DEADLINE),
+        max_bytes=_MAX_REPLY_BYTES,
+    )
+    if not isinstance(reply, Reply):
+        raise RobotError(reply.code)
+    try:
+        code = int(json.loads(reply.body)[template.code_field])
+    except (ValueError, LookupError, TypeError):
+        raise RobotError(f"HTTP {reply.status}, and not a {robot.kind} robot's answer") from None
+    if code != 0:
+        raise RobotError(f"{template.code_field} {code}")

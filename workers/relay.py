@@ -1,0 +1,198 @@
+"""Delivers the event feed to one webhook endpoint, at least once.
+
+One worker at a time holds an endpoint. It sends from memory and writes the results in batches;
+the stored cursor passes an event only in the transaction that records how its try went.
+"""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import httpx
+import sqlalchemy as sa
+import structlog
+from standardwebhooks import Webhook
+
+from daozhang.channels.http import USER_AGENT, Reply, from_now, send
+from daozhang.ledger import schema
+from daozhang.ledger.database import LedgerUnavailable
+from daozhang.ledger.rows import Event
+from daozhang.ledger.store import Store
+from daozhang.rules.change import Change
+from daozhang.rules.presenting import event_view
+from daozhang.service.core import Core
+from daozhang.service.deliveries import Try, record_tries
+from daozhang.service.meters import WEBHOOK_ATTEMPTS
+from daozhang.service.webhooks import FEED_HEAD, lock_endpoint
+
+log = structlog.get_logger()
+
+DEADLINE = 15.0
+MAX_REPLY_BYTES = 1024 * 1024
+_NEW_IN_FLIGHT = 64
+_RETRIES_IN_FLIGHT = 32  # Apart from the new ones, so that a backlog does not hold those up.
+_LEASE, _MIN_LEASE = 15.0, 3.0
+_BUSY_GAP, _IDLE_GAP, _STANDBY_GAP = 0.025, 0.2, 1.0
+_BUSY_FOR = 30.0  # One event makes another likely: an order is made, then paid.
+_WRITE_GAP = 0.25
+_LET_FINISH = 2.0
+
+_event, _delivery = schema.events.c, schema.deliveries.c
+_NEW = (
+    schema.events.select()
+    .where(_event.position > sa.bindparam("after"), _event.position <= sa.bindparam("head"))
+    .order_by(_event.position)
+    .limit(sa.bindparam("room"))
+)
+_DUE = (
+    schema.events.select()
+    .join(schema.deliveries, _delivery.position == _event.position)
+    .where(_delivery.endpoint == sa.bindparam("name"), _delivery.due_at <= sa.bindparam("now"))
+    .order_by(_delivery.due_at)
+    .limit(_RETRIES_IN_FLIGHT)
+)
+
+
+class Relay:
+    def __init__(self, core: Core, name: str, transport: httpx.AsyncBaseTransport) -> None:
+        settings = core.context.settings.webhooks[name]
+        self._core = core
+        self._name = name
+        self._transport = transport
+        self._url = settings.url.get_secret_value()
+        self._signers = [Webhook(secret.get_secret_value()) for secret in settings.secrets]
+        self._wanted = _NEW.where(_event.type.in_(list(map(sa.literal, settings.events))))
+        self._holder = core.context.token(64)
+        self._lease = max(core.context.scale(_LEASE), _MIN_LEASE)
+        self._read_to = 0
+        self._new: dict[int, asyncio.Task[None]] = {}  # In flight, by position.
+        self._retries: dict[int, asyncio.Task[None]] = {}
+        self._tried: dict[int, Try] = {}  # Not yet written.
+        self._held_until = self._written_at = self._looked_at = self._busy_until = 0.0
+        self._has_backlog = False
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Deliver until `stopping` is set, then hand the endpoint over."""
+        try:
+            while not stopping.is_set():
+                gap = await self._turn()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), gap)
+            if sending := self._sending():
+                await asyncio.wait(sending, timeout=_LET_FINISH)
+            await self._write(release=True)
+        except LedgerUnavailable as error:
+            log.warning("webhook_not_handed_over", endpoint=self._name, error=str(error))
+        finally:
+            for task in self._sending():
+                task.cancel()
+
+    def _sending(self) -> list[asyncio.Task[None]]:
+        return [*self._new.values(), *self._retries.values()]
+
+    async def _turn(self) -> float:
+        """Returns how long to wait before the next."""
+        clock = self._core.clock
+        try:
+            batch_is_due = self._has_backlog or abs(clock() - self._written_at) >= _WRITE_GAP
+            if (self._tried and batch_is_due) or clock() > self._held_until - self._lease * 2 / 3:
+                await self._write()
+            if clock() >= self._held_until:
+                return _STANDBY_GAP
+            await self._send_new()
+            if self._has_backlog or abs(clock() - self._looked_at) >= _WRITE_GAP:
+                await self._send_due()
+        except LedgerUnavailable as error:
+            log.warning("webhook_waiting", endpoint=self._name, error=str(error))
+            return _STANDBY_GAP
+        except Exception:
+            log.exception("webhook_relay_failed", endpoint=self._name)
+            return _STANDBY_GAP
+        return _BUSY_GAP if self._has_backlog or clock() < self._busy_until else _IDLE_GAP
+
+    async def _write(self, *, release: bool = False) -> None:
+        tries = list(self._tried.values())
+        done_to = min(self._new) - 1 if self._new else self._read_to
+
+        def write(change: Change) -> tuple[int, float]:
+            endpoint = lock_endpoint(change.store, self._name)
+            record_tries(change, endpoint, tries)
+            endpoint.position = max(endpoint.position, done_to)
+            if release:
+                endpoint.release(self._holder)
+            is_ours = not release and endpoint.hold(self._holder, change.now, self._lease)
+            return endpoint.position, endpoint.held_until if is_ours else 0
+
+        position, self._held_until = await self._core.change(write)
+        self._read_to = max(self._read_to, position)
+        self._written_at = self._core.clock()
+        for one in tries:
+            del self._tried[one.event.position]
+
+    async def _send_new(self) -> None:
+        after, room = self._read_to, _NEW_IN_FLIGHT - len(self._new)
+
+        def read(sql: sa.Connection) -> tuple[int, list[Event]]:
+            head = sql.execute(FEED_HEAD).scalar_one()
+            values = {"after": after, "head": head, "room": room}
+            return head, Store(sql).select(Event, self._wanted, values) if head > after else []
+
+        if not room:
+            return
+        head, events = await self._core.ledger.read(read)
+        if head > after:
+            self._busy_until = self._core.clock() + _BUSY_FOR
+            self._read_to = events[-1].position if len(events) == room else head
+        for event in events:
+            self._start(event, self._new)
+
+    async def _send_due(self) -> None:
+        self._looked_at = self._core.clock()
+        values = {"name": self._name, "now": self._looked_at}
+        due = await self._core.ledger.read(lambda sql: Store(sql).select(Event, _DUE, values))
+        started = sum(
+            self._start(event, self._retries)
+            for event in due
+            if len(self._retries) < _RETRIES_IN_FLIGHT
+        )
+        self._has_backlog = started > 0 and len(due) == _RETRIES_IN_FLIGHT
+
+    def _start(self, event: Event, lane: dict[int, asyncio.Task[None]]) -> bool:
+        if any(event.position in busy for busy in (self._new, self._retries, self._tried)):
+            return False
+        lane[event.position] = asyncio.create_task(self._deliver(event, lane))
+        return True
+
+    async def _deliver(self, event: Event, lane: dict[int, asyncio.Task[None]]) -> None:
+        at = self._core.clock()
+        try:
+            delivered, code = await self._post(event, at)
+        except Exception:
+            log.exception("webhook_not_made", endpoint=self._name, position=event.position)
+            delivered, code = False, "INTERNAL_ERROR"
+        self._tried[event.position] = one = Try(event, lane is self._retries, at, delivered, code)
+        del lane[event.position]
+        WEBHOOK_ATTEMPTS.labels(self._name, one.outcome).inc()
+
+    async def _post(self, event: Event, at: float) -> tuple[bool, str]:
+        view = event_view(event)
+        body, signed_at = view.model_dump_json(), datetime.fromtimestamp(int(at), UTC)
+        headers = {
+            "content-type": "application/json",
+            "user-agent": USER_AGENT,
+            "webhook-id": view.id,
+            "webhook-timestamp": str(int(at)),
+            "webhook-signature": " ".join(s.sign(view.id, signed_at, body) for s in self._signers),
+        }
+        reply = await send(
+            self._transport,
+            "POST",
+            self._url,
+            headers,
+            body.encode(),
+            until=from_now(DEADLINE),
+            max_bytes=MAX_REPLY_BYTES,
+        )
+        if isinstance(reply, Reply):
+            return 200 <= reply.status < 300, str(reply.status)
+        return False, reply.code
