@@ -52,7 +52,7 @@ class Change:
         self.now = context.clock()
         self.lock = lock
         self._records: dict[Ref, Record] = {}
-        self._news: set[Ref] = set()
+        self.news: set[Ref] = set()
         self._journal: list[JournalEntry] = []
         self._events: list[tuple[Event, Record | None]] = []
 
@@ -168,7 +168,7 @@ class Change:
 
     def alert(self, record: Record) -> None:
         """Make sure that the record's workflow looks at it again."""
-        self._news.add(record.ref)
+        self.news.add(record.ref)
 
     def open_case(self, record: Record, reason: Reason, detail: str, /, **evidence: Any) -> None:
         if record.has_case(reason):
@@ -302,7 +302,9 @@ class Change:
         moved = any(subject is record for _, subject in self._events)
         for attempt in record.attempts:
             changed.update(self.store.changes(attempt))
-        news = record.ref in self._news or not changed <= _BOOKKEEPING
+        if not changed <= _BOOKKEEPING:
+            self.alert(record)
+        news = record.ref in self.news
         if news and not moved:
             record.version += 1
         if record.ref == run_by:

@@ -16,6 +16,7 @@ from daozhang.rules.change import Change
 from daozhang.rules.context import Context
 from daozhang.rules.standings import AnyStanding
 from daozhang.service.gate import Gate
+from daozhang.service.news import News
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,6 +45,7 @@ class Core:
         self.ledger = ledger
         self.starter = starter
         self.gate = Gate(context, ledger)
+        self.news = News()
         self._background: dict[asyncio.Task[None], None] = {}
 
     async def read(self, work: Callable[[Change], T]) -> T:
@@ -72,15 +74,16 @@ class Core:
         run_by: Ref | None,
         wake: bool,
     ) -> R:
-        def transaction(connection: sa.Connection) -> tuple[R, list[Headline]]:
+        def transaction(connection: sa.Connection) -> tuple[R, list[Headline], set[Ref]]:
             change = Change(connection, self.context, lock=True)
             result = work(change)
             for record in change.records():
                 settling.settle(change, record)
             to_wake = change.save(run_by)
-            return report(change, result), [presenting.headline(record) for record in to_wake]
+            return report(change, result), list(map(presenting.headline, to_wake)), change.news
 
-        result, to_wake = await self.ledger.transact(transaction)
+        result, to_wake, changed = await self.ledger.transact(transaction)
+        self.news.tell(changed)
         for headline in to_wake if wake else ():
             self.in_background(self.starter.wake(headline))
         return result

@@ -7,7 +7,7 @@ from daozhang.ledger import rows
 from daozhang.model.errors import Problem, invalid
 from daozhang.model.outcomes import NotFound, Trade, TradeStatus
 from daozhang.model.requests import ImportRequest, PaymentRequest
-from daozhang.model.states import AttemptState, PaymentState
+from daozhang.model.states import AttemptState, Kind, PaymentState, Ref
 from daozhang.model.views import Payment
 from daozhang.rules import ordering, presenting
 from daozhang.rules.change import Change
@@ -16,7 +16,6 @@ from daozhang.service.core import Core
 
 ANSWER_WITHIN = 4.5  # Seconds that a caller is kept waiting for a slow channel or Temporal.
 MAX_WAIT = 30
-_LOOK_AGAIN = 0.2  # Other processes change the ledger too, so a waiter rereads it.
 
 
 class Payments:
@@ -45,38 +44,35 @@ class Payments:
         self, payment: rows.Payment, ordinal: int | None, give_up_at: float
     ) -> rows.Payment:
         """Have the workflow act, and wait until it has or time is up."""
-        payment_id, headline = payment.id, presenting.headline(payment)
         if not _is_awaited(payment, ordinal):
             return payment  # Any lesser news is left to the sweep.
-        caught_up = self._core.in_background(self._core.starter.catch_up(headline))
-        while _is_awaited(payment, ordinal) and (left := give_up_at - self._core.clock()) > 0:
-            if caught_up.done():
-                await asyncio.sleep(min(left, _LOOK_AGAIN / 2))
-            else:
-                await asyncio.wait([caught_up], timeout=min(left, _LOOK_AGAIN))
-            payment = await self._read(payment_id)
+        with self._core.news.about(payment.ref) as news:
+            catching_up = self._core.starter.catch_up(presenting.headline(payment))
+            self._core.in_background(catching_up).add_done_callback(news.tell)
+            while _is_awaited(payment, ordinal) and (left := give_up_at - self._core.clock()) > 0:
+                await news.wait(left)
+                payment = await self._read(payment.id)
         return payment
 
     async def get(self, payment_id: str, *, refresh: bool = False, wait: float = 0) -> Payment:
         """Read a payment. `refresh` asks the channel first; `wait` goes on until it is final."""
         if not 0 <= wait <= MAX_WAIT:
             raise invalid("wait", f"must be from 0 to {MAX_WAIT} seconds")
-        began = self._core.clock()
-        payment = await self._read(payment_id)
-        asking: asyncio.Task[None] | None = None
-        while (refresh or wait) and not payment.is_final:
-            if (asking is None or asking.done()) and self._may_refresh(payment):
-                asking = self._core.in_background(self._refresh(payment_id))
-            left = began + (wait or ANSWER_WITHIN) - self._core.clock()
-            if asking and not asking.done():
-                await asyncio.wait(
-                    [asking], timeout=max(0, min(left, _LOOK_AGAIN) if wait else left)
-                )
-            elif wait:
-                await asyncio.sleep(max(0, min(left, _LOOK_AGAIN)))
+        clock = self._core.clock
+        give_up_at = clock() + (wait or ANSWER_WITHIN)
+        with self._core.news.about(Ref(Kind.PAYMENT, payment_id)) as news:
             payment = await self._read(payment_id)
-            if not wait or self._core.clock() >= began + wait:
-                break
+            asking: asyncio.Task[None] | None = None
+            while (refresh or wait) and not payment.is_final and (left := give_up_at - clock()) > 0:
+                idle = asking is None or asking.done()
+                if idle and self._may_refresh(payment) and (wait or asking is None):
+                    asking = self._core.in_background(self._refresh(payment_id))
+                    asking.add_done_callback(news.tell)
+                elif idle and not wait:
+                    break
+                next_refresh = payment.refreshed_at + self._core.timing.watch_gap - clock()
+                await news.wait(min(left, next_refresh) if next_refresh > 0 else left)
+                payment = await self._read(payment_id)
         return self._view(payment)
 
     def _may_refresh(self, payment: rows.Payment) -> bool:

@@ -190,9 +190,9 @@ class World(httpx.AsyncBaseTransport):
                 if poll_at and poll_at <= now:
                     await sweep.poll_unpaid()
             except (LedgerUnavailable, StarterUnavailable):
-                pass
+                await asyncio.sleep(10)
             due_in = min(t - now for t in (check_at, poll_at, now + DAY) if t)
-            await asyncio.sleep(max(0.5, min(due_in, 10 + self.loop.time() / 20)))
+            await asyncio.sleep(max(0.5, min(due_in, 10 + self.loop.time() / 4)))
 
     def _is_at_rest(self, calm_for):
         """Nothing is left but cases that wait for a person, and those have had time to close."""
