@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from daozhang.ledger import rows, upkeep
+from daozhang.ledger import bills, rows, upkeep
 from daozhang.ledger.columns import columns_of
 
 metadata = sa.MetaData(
@@ -34,13 +34,14 @@ def index(*columns: str) -> sa.Index:
     return sa.Index(None, *columns)
 
 
-def _attempts(row_type: type, name: str) -> sa.Table:
+def _attempts(row_type: type, name: str, dated_by: str) -> sa.Table:
     return table_of(
         row_type,
         name,
         ("kind", "record_id", "ordinal"),
         sa.UniqueConstraint("number", "merchant", "kind"),
         index("channel_id"),
+        index("merchant", dated_by),
     )
 
 
@@ -53,7 +54,7 @@ payments = table_of(
     index("poll_at"),
     index("created_at"),
 )
-payment_attempts = _attempts(rows.PaymentAttempt, "payment_attempts")
+payment_attempts = _attempts(rows.PaymentAttempt, "payment_attempts", "paid_at")
 payouts = table_of(
     rows.Payout,
     "payouts",
@@ -62,7 +63,7 @@ payouts = table_of(
     index("payment_id"),
     index("account", "kind", "queued_at"),
 )
-payout_attempts = _attempts(rows.PayoutAttempt, "payout_attempts")
+payout_attempts = _attempts(rows.PayoutAttempt, "payout_attempts", "first_sent_at")
 sends = table_of(rows.Send, "sends", ("kind", "record_id", "ordinal", "sequence"))
 cases = table_of(rows.Case, "cases", ("id",), index("record_id"), index("closed_at", "opened_at"))
 account_switches = table_of(rows.AccountSwitch, "account_switches", ("account",))
@@ -75,6 +76,15 @@ deliveries = table_of(
     upkeep.Delivery, "deliveries", ("endpoint", "position"), index("endpoint", "due_at")
 )
 robots = table_of(upkeep.Robot, "robots", ("name",))
+
+_OF_BILL = ("merchant", "bill", "day")
+bill_days = table_of(bills.BillDay, "bill_days", _OF_BILL)
+bill_files = table_of(bills.BillFile, "bill_files", (*_OF_BILL, "sha256"))
+bill_chunks = table_of(bills.BillChunk, "bill_chunks", ("sha256", "part"))
+bill_differences = table_of(
+    bills.BillDifference, "bill_differences", (*_OF_BILL, "id"), index("number")
+)
+crossings = table_of(bills.Crossing, "crossings", (*_OF_BILL, "kind", "number"), index("number"))
 
 # One row, locked until commit by whoever appends events.
 feed_head = sa.Table(

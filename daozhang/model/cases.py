@@ -23,6 +23,13 @@ class Reason(StrEnum):
     UNKNOWN_NUMBER = "unknown_number"
     WEBHOOK_FAILED = "webhook_failed"
     RECOVERY_UNKNOWN = "recovery_unknown"
+    BILL_UNAVAILABLE = "bill_unavailable"
+    BILL_MISSED = "bill_missed"
+    BILL_ONLY_IN_BILL = "bill_only_in_bill"
+    BILL_ONLY_HERE = "bill_only_here"
+    BILL_AMOUNT_MISMATCH = "bill_amount_mismatch"
+    BILL_DUPLICATE_LINE = "bill_duplicate_line"
+    BILL_REFUNDED_ELSEWHERE = "bill_refunded_elsewhere"
 
 
 # These describe a condition that lasts, so they end with it and cannot be closed by hand.
@@ -113,6 +120,35 @@ ADVICE: dict[Reason, str] = {
     Reason.WEBHOOK_FAILED: (
         "An endpoint took no delivery of some events for three days. Mend it, then run "
         "`daozhang webhooks replay NAME --failed`. The case closes when they have all arrived."
+    ),
+    Reason.BILL_UNAVAILABLE: (
+        "The day is not reconciled. daozhang asks again daily; or download the bill from the "
+        "merchant portal and give it to `daozhang reconcile`. Either closes the case."
+    ),
+    Reason.BILL_MISSED: (
+        "The bill shows money that no signed query confirms, so the ledger is unchanged. Do not "
+        "pay again by other means. Look the numbers up in the merchant portal, resolve each "
+        "record, then close this case."
+    ),
+    Reason.BILL_ONLY_IN_BILL: (
+        "Money moved under numbers that are not in the ledger. Import the payments, or declare "
+        "the other system in `foreign_prefixes` or `managed_from`, then reconcile the day again."
+    ),
+    Reason.BILL_ONLY_HERE: (
+        "The ledger shows money that the channel's bill lacks. Look the numbers up in the "
+        "merchant portal, and ask the channel's support whether they were settled."
+    ),
+    Reason.BILL_AMOUNT_MISMATCH: (
+        "The bill's amounts differ from the ledger's. Compare them in the merchant portal, settle "
+        "the difference there, then close this case."
+    ),
+    Reason.BILL_DUPLICATE_LINE: (
+        "The bill lists the same number more than once. Check the balance in the merchant portal "
+        "to see whether the money moved twice, and ask the channel's support."
+    ),
+    Reason.BILL_REFUNDED_ELSEWHERE: (
+        "Money went back to the buyer outside daozhang, and no refund could be recorded for it. "
+        "Find out who did it, undo the order in your own system, then close this case."
     ),
     Reason.UNKNOWN_NUMBER: (
         "Money moved under a number that is not in the ledger. Import the payment or refund it "

@@ -20,6 +20,73 @@ def upgrade() -> None:
         mysql_charset="utf8mb4",
     )
     op.create_table(
+        "bill_chunks",
+        sa.Column("sha256", exact_text(64), nullable=False),
+        sa.Column("part", sa.BigInteger(), nullable=False),
+        sa.Column("deflated", sa.LargeBinary(length=16777215), nullable=False),
+        sa.PrimaryKeyConstraint("sha256", "part", name="pk_bill_chunks"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
+        "bill_days",
+        sa.Column("merchant", KEY, nullable=False),
+        sa.Column("day", exact_text(10), nullable=False),
+        sa.Column("bill", sa.String(32), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("checked_at", sa.Double(), nullable=False),
+        sa.Column("scheduled", sa.Boolean(), nullable=False),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.Column("lists_first_side", sa.Boolean(), nullable=False),
+        sa.Column("lists_second_side", sa.Boolean(), nullable=False),
+        sa.Column("figures", sa.JSON(), nullable=False),
+        sa.Column("generations", sa.JSON(), nullable=False),
+        sa.Column("cases", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("merchant", "bill", "day", name="pk_bill_days"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
+        "bill_differences",
+        sa.Column("merchant", KEY, nullable=False),
+        sa.Column("day", exact_text(10), nullable=False),
+        sa.Column("bill", sa.String(32), nullable=False),
+        sa.Column("id", exact_text(64), nullable=False),
+        sa.Column("result", sa.String(32), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("kind", KEY, nullable=False),
+        sa.Column("number", KEY, nullable=False),
+        sa.Column("payment_number", KEY, nullable=True),
+        sa.Column("channel_id", KEY, nullable=True),
+        sa.Column("record_id", KEY, nullable=True),
+        sa.Column("line", sa.BigInteger(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("bill_fen", sa.BigInteger(), nullable=True),
+        sa.Column("ledger_fen", sa.BigInteger(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("case_id", KEY, nullable=True),
+        sa.PrimaryKeyConstraint("merchant", "bill", "day", "id", name="pk_bill_differences"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_index(
+        op.f("ix_bill_differences_number"), "bill_differences", ["number"], unique=False
+    )
+    op.create_table(
+        "bill_files",
+        sa.Column("merchant", KEY, nullable=False),
+        sa.Column("day", exact_text(10), nullable=False),
+        sa.Column("bill", sa.String(32), nullable=False),
+        sa.Column("sha256", exact_text(64), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("extension", KEY, nullable=False),
+        sa.Column("uploaded_by", KEY, nullable=True),
+        sa.Column("stored_at", sa.Double(), nullable=False),
+        sa.Column("gives_first_side", sa.Boolean(), nullable=False),
+        sa.Column("gives_second_side", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("merchant", "bill", "day", "sha256", name="pk_bill_files"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
         "cases",
         sa.Column("id", KEY, nullable=False),
         sa.Column("reason", sa.String(32), nullable=False),
@@ -40,6 +107,17 @@ def upgrade() -> None:
         op.f("ix_cases_closed_at_opened_at"), "cases", ["closed_at", "opened_at"], unique=False
     )
     op.create_index(op.f("ix_cases_record_id"), "cases", ["record_id"], unique=False)
+    op.create_table(
+        "crossings",
+        sa.Column("merchant", KEY, nullable=False),
+        sa.Column("day", exact_text(10), nullable=False),
+        sa.Column("bill", sa.String(32), nullable=False),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("number", KEY, nullable=False),
+        sa.PrimaryKeyConstraint("merchant", "bill", "day", "kind", "number", name="pk_crossings"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_index(op.f("ix_crossings_number"), "crossings", ["number"], unique=False)
     op.create_table(
         "deliveries",
         sa.Column("endpoint", KEY, nullable=False),
@@ -142,6 +220,12 @@ def upgrade() -> None:
     op.create_index(
         op.f("ix_payment_attempts_channel_id"), "payment_attempts", ["channel_id"], unique=False
     )
+    op.create_index(
+        op.f("ix_payment_attempts_merchant_paid_at"),
+        "payment_attempts",
+        ["merchant", "paid_at"],
+        unique=False,
+    )
     op.create_table(
         "payments",
         sa.Column("id", KEY, nullable=False),
@@ -214,6 +298,12 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_payout_attempts_channel_id"), "payout_attempts", ["channel_id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_payout_attempts_merchant_first_sent_at"),
+        "payout_attempts",
+        ["merchant", "first_sent_at"],
+        unique=False,
     )
     op.create_table(
         "payouts",

@@ -1,0 +1,84 @@
+"""The rows of reconciliation. A bill belongs to a merchant, which several accounts may share."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import sqlalchemy as sa
+
+from daozhang.ledger.columns import Json, Key, exact_text
+from daozhang.model.reconciliation import BillStatus, BillType, DifferenceState, Result
+from daozhang.model.states import Kind
+
+IsoDay = Annotated[str, exact_text(10)]
+Digest = Annotated[str, exact_text(64)]
+Blob = Annotated[bytes, sa.LargeBinary(2**24 - 1)]
+
+
+@dataclass(kw_only=True, eq=False)
+class OfBill:
+    merchant: Key
+    day: IsoDay
+    bill: BillType
+
+
+@dataclass(kw_only=True, eq=False)
+class BillDay(OfBill):
+    """Whoever writes anything about a bill locks this row first."""
+
+    status: BillStatus = BillStatus.NOT_READY
+    detail: str = ""
+    checked_at: float
+    scheduled: bool = False
+    finished: bool = False  # The schedule need not come back to it.
+    failures: int = 0
+    lists_first_side: bool = False  # Payments, or transfers: one that it lacks is missing.
+    lists_second_side: bool = False  # Refunds, or the balance's other movements.
+    figures: Json = field(default_factory=dict)
+    generations: Json = field(default_factory=dict)  # By reason, how many cases it has had.
+    cases: Json = field(default_factory=dict)  # By id, how many open differences each one holds.
+
+
+@dataclass(kw_only=True, eq=False)
+class BillFile(OfBill):
+    """An original, kept for ever. Of each side of a bill, the latest to list it is in use."""
+
+    sha256: Digest
+    size: int
+    extension: Key
+    uploaded_by: Key | None
+    stored_at: float
+    gives_first_side: bool = False
+    gives_second_side: bool = False
+
+
+@dataclass(kw_only=True, eq=False)
+class BillChunk:
+    sha256: Digest
+    part: int
+    deflated: Blob
+
+
+@dataclass(kw_only=True, eq=False)
+class BillDifference(OfBill):
+    id: Digest
+    result: Result
+    state: DifferenceState
+    kind: Key
+    number: Key
+    payment_number: Key | None = None
+    channel_id: Key | None = None
+    record_id: Key | None = None
+    line: int | None = None
+    at: float
+    bill_fen: int | None = None
+    ledger_fen: int | None = None
+    note: str = ""
+    case_id: Key | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Crossing(OfBill):
+    """This bill lists a record that the ledger dates on another day."""
+
+    kind: Kind
+    number: Key

@@ -1,0 +1,82 @@
+"""Keeps each bill as it came, in the ledger, where every worker can reach it."""
+
+import hashlib
+import io
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import sqlalchemy as sa
+
+from daozhang.ledger.bills import BillChunk
+from daozhang.ledger.database import Ledger
+from daozhang.ledger.schema import bill_chunks
+from daozhang.ledger.store import Store
+
+Source = Path | bytes
+Offload = Callable[[Callable[[], Any]], Awaitable[Any]]
+"""Runs blocking work away from the event loop."""
+
+CHUNK_BYTES = 1024**2  # Even when escaped, a statement stays below MySQL's packet limit.
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Kept:
+    sha256: str
+    size: int
+    extension: str
+
+
+async def keep(ledger: Ledger, offload: Offload, source: Source) -> Kept:
+    """Store a file under its hash, a chunk per transaction. A repeat adds only what is missing."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        kept: Kept = await offload(partial(_describe, file))
+        parts = sa.select(bill_chunks.c.part).where(bill_chunks.c.sha256 == kept.sha256)
+        stored = await ledger.read(lambda sql: set(sql.scalars(parts)))
+        level = 1 if kept.extension == "csv" else 0  # The others are compressed already.
+
+        def deflate(part: int) -> bytes:
+            file.seek(part * CHUNK_BYTES)
+            return zlib.compress(file.read(CHUNK_BYTES), level)
+
+        def add(part: int, deflated: bytes, sql: sa.Connection) -> None:
+            if sql.scalar(parts.where(bill_chunks.c.part == part)) is None:
+                chunk = BillChunk(sha256=kept.sha256, part=part, deflated=deflated)
+                sql.execute(bill_chunks.insert(), vars(chunk))
+
+        for part in range(-(-kept.size // CHUNK_BYTES)):
+            if part not in stored:
+                await ledger.transact(partial(add, part, await offload(partial(deflate, part))))
+    return kept
+
+
+def _describe(file: IO[bytes]) -> Kept:
+    head, extension = file.read(_HEAD_BYTES), "csv"
+    if head.startswith(b"PK"):
+        extension = "xlsx" if b"[Content_Types].xml" in head or b"_rels/" in head else "zip"
+    elif head.startswith(b"\x1f\x8b"):
+        extension = "csv.gz"
+    file.seek(0)
+    digest = hashlib.sha256()
+    while block := file.read(CHUNK_BYTES):
+        digest.update(block)
+    return Kept(digest.hexdigest(), file.tell(), extension)
+
+
+async def chunks(ledger: Ledger, sha256: str) -> AsyncIterator[bytes]:
+    def read(part: int, sql: sa.Connection) -> bytes | None:
+        chunk = Store(sql).get(BillChunk, sha256=sha256, part=part)
+        return zlib.decompress(chunk.deflated) if chunk else None
+
+    part = 0
+    while (content := await ledger.read(partial(read, part))) is not None:
+        yield content
+        part += 1
+
+
+async def load(ledger: Ledger, sha256: str) -> bytes:
+    return b"".join([content async for content in chunks(ledger, sha256)])

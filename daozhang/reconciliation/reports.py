@@ -1,0 +1,210 @@
+"""What reconciliation has found, by day and by period."""
+
+import asyncio
+import calendar
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+import sqlalchemy as sa
+
+from daozhang.ledger.bills import BillDay, BillDifference, BillFile
+from daozhang.ledger.schema import bill_days, bill_differences, cases
+from daozhang.ledger.store import Store
+from daozhang.model.clock import in_beijing
+from daozhang.model.errors import Problem, invalid
+from daozhang.model.reconciliation import (
+    BillSummary,
+    BillTotal,
+    BillType,
+    DayReport,
+    Difference,
+    DifferenceState,
+    Figures,
+    Original,
+    Report,
+)
+from daozhang.reconciliation import originals
+from daozhang.reconciliation.subject import batches
+from daozhang.service.daozhang import Daozhang
+
+MAX_DAYS = 366
+MAX_PAGE = 1000
+
+Format = Literal["csv", "xlsx"]
+Table = Literal["days", "differences"]
+_MEDIA_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str
+    media_type: str
+    content: bytes
+
+
+def month_of(day: date) -> tuple[date, date]:
+    return day.replace(day=1), day.replace(day=calendar.monthrange(day.year, day.month)[1])
+
+
+def require_period(first: date, last: date) -> None:
+    if not 0 <= (last - first).days < MAX_DAYS:
+        raise invalid("last", f"must be from {first} to at most {MAX_DAYS} days later")
+
+
+class Reports:
+    def __init__(self, service: Daozhang) -> None:
+        self._context = service.core.context
+        self._ledger = service.core.ledger
+
+    def names(self, account: str | None = None) -> dict[str, str]:
+        """For each merchant, the account under which its bills are shown."""
+        named = [self._context.account(account)] if account else self._context.accounts.values()
+        names: dict[str, str] = {}
+        for one in named:
+            names.setdefault(one.channel.merchant, one.name)
+        return names
+
+    async def period(self, first: date, last: date, account: str | None = None) -> Report:
+        """Every bill of these days, with totals. A grid is `accounts` by the days."""
+        require_period(first, last)
+        names = self.names(account)
+        bills = await self._ledger.read(lambda sql: _summaries(sql, names, first, last))
+        totals = [
+            BillTotal(
+                account=name,
+                bill=bill,
+                **{field: sum(getattr(b, field) for b in own) for field in Figures.model_fields},
+            )
+            for name in names.values()
+            for bill in BillType
+            if (own := [b for b in bills if (b.account, b.bill) == (name, bill)])
+        ]
+        return Report(
+            first=first, last=last, accounts=[*names.values()], bills=bills, totals=totals
+        )
+
+    async def day(self, account: str, day: date, *, limit: int = 100, offset: int = 0) -> DayReport:
+        if not 1 <= limit <= MAX_PAGE:
+            raise invalid("limit", f"must be from 1 to {MAX_PAGE}")
+        if not 0 <= offset < 2**31:
+            raise invalid("offset", "must be a count of rows")
+        names = self.names(account)
+        [merchant] = names
+
+        def read(sql: sa.Connection) -> DayReport:
+            page = _differences(sql, names, day, day, limit + 1, offset)
+            files = Store(sql).find(BillFile, merchant=merchant, day=day.isoformat())
+            return DayReport(
+                account=account,
+                day=day,
+                bills=_summaries(sql, names, day, day),
+                originals=[_original(file) for file in sorted(files, key=lambda f: f.stored_at)],
+                differences=page[:limit],
+                more=len(page) > limit,
+            )
+
+        return await self._ledger.read(read)
+
+    async def original(
+        self, account: str, day: date, sha256: str
+    ) -> tuple[str, AsyncIterator[bytes]]:
+        """A name for the file, and its content."""
+        for file in (await self.day(account, day, limit=1)).originals:
+            if file.sha256 == sha256:
+                name = f"{account}-{day}-{file.bill}.{file.extension}"
+                return name, originals.chunks(self._ledger, sha256)
+        raise Problem("not_found", f"{account} has no such original for {day}")
+
+    async def export(
+        self,
+        first: date,
+        last: date,
+        account: str | None = None,
+        *,
+        format: Format = "xlsx",
+        table: Table = "days",
+    ) -> Export:
+        """A workbook holds both tables; a CSV file, the one that `table` names."""
+        from daozhang.reconciliation import spreadsheets
+
+        report, names = await self.period(first, last, account), self.names(account)
+        found = await self._ledger.read(lambda sql: _differences(sql, names, first, last))
+        sheets = {"days": spreadsheets.days(report), "differences": spreadsheets.differences(found)}
+        if format == "xlsx":
+            content = await asyncio.to_thread(spreadsheets.as_xlsx, sheets)
+        else:
+            content = await asyncio.to_thread(spreadsheets.as_csv, sheets[table])
+        stem = "reconciliation" if format == "xlsx" else f"reconciliation-{table}"
+        return Export(f"{stem}-{first}-{last}.{format}", _MEDIA_TYPES[format], content)
+
+
+def _within(
+    table: sa.Table, names: dict[str, str], first: date, last: date
+) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        table.c.merchant.in_(names),
+        table.c.bill.in_(list(BillType)),  # So that the key serves the range of days.
+        table.c.day.between(first.isoformat(), last.isoformat()),
+    )
+
+
+def _summaries(
+    sql: sa.Connection, names: dict[str, str], first: date, last: date
+) -> list[BillSummary]:
+    rows = Store(sql).select(
+        BillDay, bill_days.select().where(_within(bill_days, names, first, last))
+    )
+    still_open = _open_among(sql, [case_id for row in rows for case_id in row.cases])
+    merchants = list(names)
+    rows.sort(key=lambda row: (row.day, merchants.index(row.merchant), row.bill != BillType.TRADE))
+    return [
+        BillSummary(
+            account=names[row.merchant],
+            day=date.fromisoformat(row.day),
+            bill=row.bill,
+            status=row.status,
+            detail=row.detail,
+            checked_at=in_beijing(row.checked_at),
+            open_cases=sorted(still_open.intersection(row.cases)),
+            **row.figures,
+        )
+        for row in rows
+    ]
+
+
+def _open_among(sql: sa.Connection, ids: Sequence[str]) -> set[str]:
+    still_open = sa.select(cases.c.id).where(cases.c.closed_at.is_(None))
+    return {i for some in batches(ids) for i in sql.scalars(still_open.where(cases.c.id.in_(some)))}
+
+
+def _differences(
+    sql: sa.Connection,
+    names: dict[str, str],
+    first: date,
+    last: date,
+    limit: int | None = None,
+    offset: int | None = None,
+) -> list[Difference]:
+    column = bill_differences.c
+    statement = (
+        bill_differences.select()
+        .where(_within(bill_differences, names, first, last))
+        .order_by(column.day, column.merchant, column.state != DifferenceState.OPEN)
+        .order_by(column.result, column.at, column.id)
+        .limit(limit)
+        .offset(offset)
+    )
+    return [
+        Difference(**vars(row) | {"account": names[row.merchant], "at": in_beijing(row.at)})
+        for row in Store(sql).select(BillDifference, statement)
+    ]
+
+
+def _original(file: BillFile) -> Original:
+    in_use = file.gives_first_side or file.gives_second_side
+    return Original(**vars(file) | {"stored_at": in_beijing(file.stored_at), "in_use": in_use})

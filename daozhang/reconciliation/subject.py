@@ -1,0 +1,66 @@
+"""Names one bill: whose it is, of which day, and which of the two."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from daozhang.model.reconciliation import BillType
+from daozhang.rules.context import Account, Context
+
+T = TypeVar("T")
+
+BATCH = 500  # Rows per statement or transaction, so that checkouts get their turn.
+
+
+class Sides(NamedTuple):
+    """The halves of a bill, which a portal hands out one at a time.
+
+    A trade bill's are its payments and its refunds; a funds bill's, its transfers and the rest.
+    """
+
+    first: bool
+    second: bool
+
+
+BOTH_SIDES = Sides(True, True)
+
+
+@dataclass(frozen=True)
+class Subject:
+    account: Account
+    sharers: tuple[Account, ...]  # Every account of the same merchant, this one included.
+    day: date
+    bill: BillType
+
+    @classmethod
+    def of(cls, context: Context, name: str, day: date, bill: BillType) -> "Subject":
+        account = context.account(name)
+        merchant = account.channel.merchant
+        sharers = tuple(a for a in context.accounts.values() if a.channel.merchant == merchant)
+        return cls(account, sharers, day, bill)
+
+    @property
+    def merchant(self) -> str:
+        return self.account.channel.merchant
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return {"merchant": self.merchant, "bill": self.bill, "day": self.day.isoformat()}
+
+    @property
+    def managed_from(self) -> float | None:
+        moments = [account.settings.managed_from for account in self.sharers]
+        return max((moment.timestamp() for moment in moments if moment), default=None)
+
+    def rows_of(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return sa.and_(*(table.c[name] == value for name, value in self.key.items()))
+
+    def is_another_systems(self, number: str, at: float) -> bool:
+        return any(account.is_another_systems(number, at) for account in self.sharers)
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
