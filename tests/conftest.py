@@ -4,6 +4,7 @@ import pytest
 
 from daozhang.workers.temporal_server import TemporalServer
 from tests.support.databases import fresh_database
+from tests.support.no_skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 from tests.support.stack import running_stack
 
 

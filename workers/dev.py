@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 import structlog
-from daozhang.api.server import serve_api
 from temporalio.client import Client
 
+from daozhang.api.server import serve_api
 from daozhang.config.files import write_private
 from daozhang.config.settings import Settings
 from daozhang.sandbox import Sandbox, SandboxKeys, serve
@@ -41,9 +41,12 @@ class DevStack:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, directory: Path, port: int | None = None, speed: float = 1
+        cls, directory: Path, port: int | None = None, speed: float = 1, more_settings: str = ""
     ) -> AsyncIterator[Self]:
-        """Takes `port` and the next three, or any free four. `dev.json` says it is ready."""
+        """Takes `port` and the next three, or any free four. `dev.json` says it is ready.
+
+        `more_settings` is TOML for the end of daozhang.toml, if that has to be written.
+        """
         port = port or free_ports(len(_PARTS))
         addresses, ready_file = Addresses.from_port(port), directory / READY_FILE
         async with AsyncExitStack() as stack:
@@ -51,7 +54,7 @@ class DevStack:
             for offset, part in enumerate(_PARTS):
                 require_free(HOST, port + offset, part)
             keys = SandboxKeys.load_or_create(directory / "sandbox")
-            settings, tokens = prepare_directory(directory, port, speed, keys)
+            settings, tokens = prepare_directory(directory, port, speed, keys, more_settings)
             await provision.migrate_ledger(settings.ledger)
             service = await stack.enter_async_context(Daozhang.open(settings))
 

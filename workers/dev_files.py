@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cryptography.fernet import Fernet
-
 from daozhang.config.files import (
     STARTING_TOKENS,
-    account_tables,
+    ensure_ledger_key,
     new_token,
+    sandbox_accounts,
     token_table,
     write_private,
 )
@@ -19,8 +18,6 @@ from daozhang.config.settings import Settings, load_settings, parse_settings, re
 from daozhang.model.access import hash_token
 from daozhang.sandbox import SandboxKeys
 from daozhang.workers.ports import HOST
-
-ACCOUNTS = ("wechat", "alipay")
 
 _SETTINGS = """\
 # Written by `daozhang dev`, which keeps your edits. Each start sets the speed from --speed,
@@ -53,7 +50,7 @@ class Addresses:
 
 
 def prepare_directory(
-    directory: Path, port: int, speed: float, keys: SandboxKeys
+    directory: Path, port: int, speed: float, keys: SandboxKeys, more_settings: str
 ) -> tuple[Settings, dict[str, str]]:
     """The settings and tokens of this run. The file stays true, for other commands to use."""
     path, memo = directory / "daozhang.toml", directory / "secrets" / "dev-tokens.json"
@@ -63,7 +60,7 @@ def prepare_directory(
     tokens: dict[str, str] = last["tokens"]
     addresses = Addresses.from_port(port)
     if not path.exists():
-        write_private(path, _first_settings(directory, addresses, keys))
+        write_private(path, _first_settings(directory, addresses, keys) + more_settings)
         last["port"] = port
 
     table = read_table(path) | {"speed": speed}
@@ -82,11 +79,8 @@ def prepare_directory(
 
 
 def _first_settings(directory: Path, addresses: Addresses, keys: SandboxKeys) -> str:
-    ledger_key = directory / "secrets" / "ledger.key"
-    if not ledger_key.exists():
-        write_private(ledger_key, Fernet.generate_key().decode())
-    accounts = keys.account_settings(addresses.sandbox)
-    tables = account_tables({name: accounts[name] for name in ACCOUNTS}, directory)
+    ensure_ledger_key(directory)
+    tables = sandbox_accounts(keys.account_settings(addresses.sandbox), directory)
     return _SETTINGS.format(at=addresses) + tables
 
 

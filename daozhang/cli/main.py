@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from daozhang.cli import bill, doctor, init, migrate, processes, rotate_keys, webhooks
+from daozhang.cli import bill, demo, doctor, init, migrate, processes, rotate_keys, webhooks
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+app.command()(demo.demo)
 app.command()(processes.dev)
 app.command()(init.init)
 app.command()(init.new_token)

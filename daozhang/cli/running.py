@@ -12,6 +12,7 @@ import typer
 T = TypeVar("T")
 
 DEFAULT_CONFIG = Path("daozhang.toml")
+SANDBOX_DIRECTORY = Path(".daozhang/sandbox")
 Config = Annotated[
     Path, typer.Option("--config", "-c", envvar="DAOZHANG_CONFIG", help="The settings file.")
 ]

@@ -2,10 +2,12 @@
 
 import secrets
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import tomli_w
+from cryptography.fernet import Fernet
 
 # Two operators, since the riskiest decisions need two.
 STARTING_TOKENS = {
@@ -30,14 +32,22 @@ def new_token() -> str:
     return f"dz_{secrets.token_urlsafe(32)}"
 
 
-def account_tables(accounts: dict[str, dict[str, Any]], directory: Path) -> str:
-    """The accounts as TOML, with their keys moved to files under `directory`/secrets."""
+def ensure_ledger_key(directory: Path) -> Path:
+    """A key that is there already may have sealed a ledger, so it stays."""
+    path = directory / "secrets" / "ledger.key"
+    if not path.exists():
+        write_private(path, Fernet.generate_key().decode())
+    return path
+
+
+def sandbox_accounts(accounts: dict[str, dict[str, Any]], directory: Path) -> str:
+    """The sandbox's two plain accounts as TOML, with their keys moved to files."""
     text = ""
-    for name, account in accounts.items():
+    for name in ("wechat", "alipay"):
         text += f"\n[accounts.{name}]\n"
-        for field, value in account.items():
+        for field, value in accounts[name].items():
             if field in _KEY_FILES or str(value).startswith("-----BEGIN"):
-                file = f"secrets/{name}/{_KEY_FILES.get(field, f'{field}.pem')}"
+                file = f"secrets/sandbox-{name}/{_KEY_FILES.get(field, f'{field}.pem')}"
                 write_private(directory / file, value)
                 value = {"file": file}
             text += f"{field} = {toml_value(value)}\n"
@@ -51,7 +61,7 @@ def toml_value(value: str | float | dict[str, str]) -> str:
     return tomli_w.dumps({"": value}).partition(" = ")[2].strip()
 
 
-def token_table(name: str, sha256: str, roles: list[str], permissions: list[str]) -> str:
+def token_table(name: str, sha256: str, roles: Sequence[str], permissions: Sequence[str]) -> str:
     grants = {"roles": roles, "permissions": permissions}
     lines = [f"[tokens.{toml_value(name) if '.' in name else name}]", f'sha256 = "{sha256}"']
     lines += [f"{k} = [{', '.join(map(toml_value, v))}]" for k, v in grants.items() if v]

@@ -1,0 +1,100 @@
+"""`daozhang init`, and the commands that make a further token or ledger key."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
+import typer
+
+from daozhang.cli.running import DEFAULT_CONFIG, SANDBOX_DIRECTORY, Config
+from daozhang.model.access import Permission, Role, hash_token
+
+
+def init(
+    config: Config = DEFAULT_CONFIG,
+    public_url: Annotated[
+        str, typer.Option(help="Where callbacks and buyers reach the API.")
+    ] = "http://127.0.0.1:8000",
+    temporal: Annotated[str, typer.Option(help="Temporal's host:port.")] = "127.0.0.1:7233",
+    ledger_env: Annotated[
+        str | None, typer.Option(help="A variable that holds the database's URL. Else SQLite.")
+    ] = None,
+    sandbox: Annotated[
+        str | None, typer.Option(help="Add accounts at the `daozhang sandbox` with this URL.")
+    ] = None,
+) -> None:
+    """Write a commented settings file, a ledger key and tokens. Overwrites nothing."""
+    from daozhang.config import files as written
+
+    if config.exists():
+        raise FileExistsError(f"{config} exists already; edit it, or name another with --config")
+    directory, accounts = config.parent, ""
+    if sandbox:
+        from daozhang.sandbox import SandboxKeys
+
+        tables = SandboxKeys.load_or_create(directory / SANDBOX_DIRECTORY).account_settings(sandbox)
+        accounts = written.sandbox_accounts(tables, directory)
+    template = files("daozhang.config").joinpath("templates/daozhang.toml").read_text("utf-8")
+    text = Template(template).substitute(
+        public_url=written.toml_value(public_url),
+        temporal=written.toml_value(temporal),
+        ledger_url=written.toml_value({"env": ledger_env} if ledger_env else "sqlite:///ledger.db"),
+        accounts=accounts,
+    )
+    tokens = {name: written.new_token() for name in written.STARTING_TOKENS}
+    for name, role in written.STARTING_TOKENS.items():
+        text += written.token_table(name, hash_token(tokens[name]), [role], [])
+    key_file = written.ensure_ledger_key(directory)
+    written.write_private(config, text)
+
+    typer.echo(f"Wrote {config}. Its ledger key is {key_file}.")
+    typer.echo("These tokens are shown only now:\n")
+    for name, token in tokens.items():
+        typer.echo(f"  {name:<9} {token}")
+    first = "" if sandbox else "fill in your accounts, then "
+    typer.echo(f"\nNext, {first}run `daozhang migrate`, `serve`, `worker` and `doctor`.")
+
+
+def new_token(
+    name: Annotated[str, typer.Argument(help="Whose it is. The journal records this name.")],
+    role: Annotated[list[Role] | None, typer.Option(help="May be repeated.")] = None,
+    permission: Annotated[list[Permission] | None, typer.Option(help="May be repeated.")] = None,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Print a new token, and add its hash to the settings file."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from daozhang.config import files as written
+    from daozhang.config.settings import Name, SettingsError, read_table
+
+    if not role and not permission:
+        raise typer.BadParameter("give at least one --role or --permission")
+    try:
+        TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        raise typer.BadParameter("a name is up to 64 letters, digits and _ . -") from None
+    if name in read_table(config).get("tokens", {}):
+        raise SettingsError(f"tokens.{name} exists already; remove it, or choose another name")
+    token = written.new_token()
+    table = written.token_table(name, hash_token(token), role or [], permission or [])
+    _append(config, table)
+    typer.echo(token)
+    typer.echo(f"Added tokens.{name} to {config}. Restart `daozhang serve` to use it.", err=True)
+
+
+def _append(config: Path, table: str) -> None:
+    try:
+        tomllib.loads(config.read_text("utf-8-sig") + table)
+    except tomllib.TOMLDecodeError:
+        raise OSError(f"{config} has tokens inline; write each as [tokens.NAME] first") from None
+    with config.open("a", encoding="utf-8") as file:
+        file.write(table)
+
+
+def new_key() -> None:
+    """Print a new key for ledger.keys."""
+    from cryptography.fernet import Fernet
+
+    typer.echo(Fernet.generate_key().decode())

@@ -1,0 +1,1 @@
+"""Failure stories, played on the whole product and checked against the sandbox's books."""

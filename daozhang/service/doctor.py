@@ -1,0 +1,194 @@
+"""Checks an installation from its settings file. It moves no money and changes nothing."""
+
+import asyncio
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from random import SystemRandom
+
+import httpx
+import sqlalchemy as sa
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+
+from daozhang.channels import http
+from daozhang.channels.base import Channel, Finding
+from daozhang.channels.build import build_channel
+from daozhang.config.settings import (
+    LedgerSettings,
+    Settings,
+    SettingsError,
+    TemporalSettings,
+    load_settings,
+    parse_settings,
+    read_table,
+)
+from daozhang.ledger import migrate, schema
+from daozhang.ledger.columns import WrongLedgerKey
+from daozhang.ledger.database import LedgerUnavailable
+from daozhang.model.clock import Clock
+from daozhang.model.standing import channel_queue
+from daozhang.model.states import ChannelName
+from daozhang.service import provision
+from daozhang.service.daozhang import open_ledger
+
+_POLLER_SECONDS = 90  # A poll lasts a minute, and Temporal lists a dead poller for five.
+_FIREWALL = (
+    "See that `daozhang serve` runs, and that DNS, the proxy and the firewall or security group "
+    "let the channel's servers reach public_url."
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    findings: list[Finding]
+
+
+async def examine(path: Path, clock: Clock = time.time) -> list[Part]:
+    settings, parts = _usable_settings(path)
+    if settings is None:
+        return parts
+    async with http.network_transport() as transport:
+        parts += await asyncio.gather(
+            *(_account(settings, name, transport, clock) for name in settings.accounts),
+            _database(settings.ledger),
+            _temporal(settings.temporal),
+        )
+    return parts
+
+
+def _usable_settings(path: Path) -> tuple[Settings | None, list[Part]]:
+    """A mistake in one account leaves the rest to be checked."""
+    try:
+        return load_settings(path), [Part("settings", [Finding("ok", "file", f"{path} is valid.")])]
+    except SettingsError as error:
+        mistakes = str(error).splitlines()
+    parts = [Part("settings", [Finding("problem", "file", mistake) for mistake in mistakes])]
+    try:
+        table = read_table(path)
+        accounts = table.get("accounts")
+        if isinstance(accounts, dict):
+            table["accounts"] = {
+                name: account
+                for name, account in accounts.items()
+                if not any(
+                    m.startswith((f"accounts.{name}.", f"accounts.{name}:")) for m in mistakes
+                )
+            }
+        return parse_settings(table, path.parent), parts
+    except SettingsError:
+        return None, parts
+
+
+async def _account(
+    settings: Settings, name: str, transport: httpx.AsyncBaseTransport, clock: Clock
+) -> Part:
+    notify_url, deadline = f"{settings.public_url}/notify/{name}", settings.timing.deadline
+    try:
+        channel = build_channel(
+            settings.accounts[name],
+            notify_url=notify_url,
+            transport=transport,
+            clock=clock,
+            random=SystemRandom(),
+            deadline=deadline,
+        )
+    except ValueError as error:
+        return Part(f"accounts.{name}", [Finding("problem", "keys", str(error))])
+    findings, callback = await asyncio.gather(
+        channel.diagnose(), _callback(channel, notify_url, transport, deadline)
+    )
+    return Part(f"accounts.{name}", [Finding("ok", "keys", "They load."), *findings, callback])
+
+
+async def _callback(
+    channel: Channel, url: str, transport: httpx.AsyncBaseTransport, deadline: float
+) -> Finding:
+    """Posts an unsigned message, which only daozhang refuses in the channel's own form."""
+    reply = await http.send(transport, "POST", url, {}, b"{}", until=http.from_now(deadline))
+    if not isinstance(reply, http.Reply):
+        return Finding("problem", "callback", f"No answer from {url} ({reply.code}). {_FIREWALL}")
+    refusal = channel.acknowledge("PROBLEM")
+    opening = refusal.body.partition(b"PROBLEM")[0]
+    if reply.status == refusal.status and reply.body.startswith(opening):
+        text = f"{url} reaches daozhang from here. The firewall must let the channel in as well."
+        return Finding("ok", "callback", text)
+    text = (
+        f"{url} answers HTTP {reply.status}, and not as this account's endpoint does. The proxy "
+        "must pass it on with no login or redirect, to an API that has this account."
+    )
+    return Finding("problem", "callback", text)
+
+
+async def _database(settings: LedgerSettings) -> Part:
+    findings = []
+    with closing(open_ledger(settings)) as ledger:
+        try:
+            current = await ledger.read(migrate.is_current)
+            findings.append(Finding("ok", "connection", f"{ledger.engine.dialect.name} answers."))
+            if current:
+                findings.append(Finding("ok", "schema", "It is current."))
+                findings.append(await ledger.read(_check_keys))
+            else:
+                text = "It is not this release's. Run `daozhang migrate`."
+                findings.append(Finding("problem", "schema", text))
+        except LedgerUnavailable as error:
+            text = f"{' '.join(str(error).split())}. See that it runs, and check ledger.url."
+            findings.append(Finding("problem", "connection", text))
+    return Part("database", findings)
+
+
+def _check_keys(connection: sa.Connection) -> Finding:
+    tables = (schema.payment_attempts, schema.payout_attempts)
+    try:
+        rows = [connection.execute(table.select().limit(1)).first() for table in tables]
+    except WrongLedgerKey:
+        text = "None of ledger.keys decrypts the stored requests. Add the key that wrote them."
+        return Finding("problem", "keys", text)
+    text = "They decrypt a stored request." if any(rows) else "Nothing is encrypted yet."
+    return Finding("ok", "keys", text)
+
+
+async def _temporal(settings: TemporalSettings) -> Part:
+    findings, check = [], "connection"
+    try:
+        client = await provision.reach_temporal(settings)
+        findings.append(Finding("ok", check, f"{settings.address} answers."))
+        check = "workers"
+        findings += await _workers(client, settings.task_queue)
+        check = "search_attributes"
+        await provision.require_search_attributes(client)
+        findings.append(Finding("ok", check, "All are registered."))
+    except provision.TemporalNotReady as error:
+        findings.append(
+            Finding("problem", "namespace" if check == "workers" else check, str(error))
+        )
+    return Part("temporal", findings)
+
+
+async def _workers(client: Client, task_queue: str) -> list[Finding]:
+    queues = {task_queue: TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW} | {
+        channel_queue(task_queue, channel): TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+        for channel in ChannelName
+    }
+    findings = []
+    for name, kind in queues.items():
+        request = DescribeTaskQueueRequest(
+            namespace=client.namespace, task_queue=TaskQueue(name=name), task_queue_type=kind
+        )
+        with provision.explaining(client):
+            queue = await client.workflow_service.describe_task_queue(
+                request, timeout=provision.PATIENCE
+            )
+        since = time.time() - _POLLER_SECONDS
+        if count := sum(poller.last_access_time.seconds > since for poller in queue.pollers):
+            text = f"{count} polled {name} in the last {_POLLER_SECONDS} s."
+            findings.append(Finding("ok", "workers", text))
+        else:
+            text = f"None polls {name}. Start `daozhang worker` with these settings."
+            findings.append(Finding("problem", "workers", text))
+    return findings
