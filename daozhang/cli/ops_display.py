@@ -50,8 +50,7 @@ def _case_list(view: CaseList) -> list[RenderableType]:
         record = f"{case.kind}/{case.record_id}" if case.record_id else ""
         cells = (case.id, record, case.reason, case.account, to_yuan(case.amount_fen), _age(case))
         table.add_row(*map(_text, cells))
-    at_stake = to_yuan(sum(case.amount_fen for case in view.cases))
-    return [table, _text(f"{len(view.cases)} case(s), {at_stake} yuan.")]
+    return [table]
 
 
 @_parts.register

@@ -155,6 +155,7 @@ def _problem(response: httpx.Response) -> Problem | None:
         return None
     try:
         members = {k: v for k, v in response.json().items() if k not in _STANDARD_MEMBERS}
-        return Problem(**members | {"retry_after": _retry_after(response)})
+        members["retry_after"] = _retry_after(response)
+        return Problem(**members)
     except (ValueError, TypeError, AttributeError):  # A proxy's own kind of problem.
         return None

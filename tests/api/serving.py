@@ -13,7 +13,6 @@ from tests.support.stack import Stack, new_id
 HOLDERS = {
     **{role.value: {"roles": [role.value]} for role in Role},
     "ops2": {"roles": ["ops"]},
-    "nobody": {},
     **{f"only-{p.name.lower()}": {"permissions": [p.value]} for p in Permission},
 }
 
@@ -26,7 +25,7 @@ TOKENS = {name: {"sha256": hash_token(token(name)), **rest} for name, rest in HO
 
 
 def with_tokens(**changes):
-    return pytest.mark.settings(tokens=TOKENS, **changes)
+    return pytest.mark.settings(tokens=TOKENS, only=["wechat", "alipay"], **changes)
 
 
 def order(**changes):

@@ -1,0 +1,129 @@
+"""`daozhang ops` against the real API."""
+
+import asyncio
+import json
+import socket
+import time
+
+import pytest
+from typer.testing import CliRunner
+
+from daozhang.channels.base import PaymentOrder
+from daozhang.cli.ops import app
+from daozhang.model.requests import WayToPay
+from tests.api.serving import token, with_tokens
+from tests.support.stack import new_id, until
+
+HOSTILE = "[bold red]茶[/nope] :smile: \x1b[2J\x9b"
+
+
+@pytest.fixture
+def ops(api):
+    async def run(*arguments, who="ops", status=0, input=None):
+        env = {"DAOZHANG_URL": api.url, "DAOZHANG_TOKEN": token(who)}
+        result = await asyncio.to_thread(
+            CliRunner().invoke, app, arguments, env=env, input=input, catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        assert not {"\x1b", "\x9b"} & set(result.output)
+        if status:
+            return result.stderr
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    return run
+
+
+@with_tokens()
+async def test_two_operators_settle_a_transfer_that_the_channel_will_not_answer_for(ops, stack):
+    assert "No cases" in await ops("list")
+    stack.sandbox.add_fault("alipay", "transfer", "busy")
+    stack.sandbox.add_fault("alipay", "transfer_query", "busy")
+    transfer = await stack.transfer(metadata={"note": HOSTILE})
+    name = f"transfer/{transfer.id}"
+    assert "Done" in await ops("recheck", transfer.id)
+
+    proposed = await ops("resolve", name, "failed", "--reason", HOSTILE, "--json")
+    assert proposed["result"] == "waiting"
+    [case] = [
+        c for c in (await ops("list", "--json"))["cases"] if c["reason"] == "awaiting_operator"
+    ]
+    listed = await ops("list")
+    assert all(word in listed for word in (case["id"], name, "88.00"))
+    shown = await ops("show", case["id"], who="finance")
+    assert "[bold red]茶[/nope] :smile: \\x1b[2J\\x9b" in shown
+    assert all(words in shown for words in ("Proposed: failed", "1 of 2 ops", "Next step"))
+    assert "closes itself" in await ops("close", case["id"], "--note", "bored", status=1)
+    assert "lacks operate" in await ops("approve", name, who="finance", status=1)
+
+    assert "Waiting" in await ops("approve", name)
+    await ops("approve", name, who="ops2")
+    assert (await stack.reaches(transfer, "failed")).forced
+    journal = (await ops("show", transfer.number, "--json"))["journal"]
+    assert {e["detail"]["operator"] for e in journal if e["name"] == "approve"} == {"ops", "ops2"}
+    assert case["id"] in await ops("list", "--closed")
+
+    stack.sandbox.clear_faults()
+    await ops("retry", name)
+    await stack.reaches(transfer, "succeeded")
+    assert stack.movements() == [("transfer", 8800)]
+
+
+@with_tokens()
+async def test_an_operator_pauses_rejects_redirects_and_closes(ops, stack):
+    assert (await ops("pause", "alipay", "--json"))["paused"]
+    assert "no account 'paypal'" in await ops("pause", "paypal", status=1)
+    twin = await stack.create(subject=HOSTILE, expires_in=36_000)
+    await stack.transfer(id=twin.id, amount_fen=50_000)
+    ambiguous = await ops("reject", twin.id, status=1)
+    assert f"payment/{twin.id}, transfer/{twin.id}" in ambiguous
+    assert "no record has" in await ops("show", HOSTILE, status=1)
+    assert "cancelled" in await ops("reject", f"transfer/{twin.id}")
+    assert "being sent" in await ops("resume", "alipay")
+
+    stack.pay(twin)
+    paid = await stack.reaches(twin, "paid")
+    assert "[bold red]" in await ops("show", paid.paid.channel_id)
+    stack.sandbox.set_refund_result("abnormal")
+    refund = await stack.refund(twin, 300)
+    await stack.when(refund, lambda current: current.case)
+    card = ("--to", "buyer_card", "--bank-type", "ICBC_DEBIT")
+    assert "not a refund" in await ops("redirect", f"payment/{twin.id}", *card, status=1)
+    assert "Done" in await ops("redirect", refund.id, *card, input="6222000011112222\n张三\n")
+    await stack.reaches(refund, "succeeded")
+
+    stray = await open_stray_case(stack)
+    assert "Next step" in await ops("show", stray)
+    assert "concerns no record" in await ops("approve", stray, status=1)
+    assert (await ops("close", stray, "--note", "ours", "--json"))["closed_by"] == "ops"
+
+
+async def open_stray_case(stack):
+    """Another system takes a payment on the account, and its callback comes here."""
+    channel = stack.service.core.context.account("wechat").channel
+    way = WayToPay(account="wechat", scene="qr")
+    number = new_id("X")
+    await channel.create_payment(
+        channel.freeze_payment(PaymentOrder(number, 500, "茶", time.time() + 600, way))
+    )
+    stack.sandbox.pay_order(number)
+
+    async def stray():
+        return [c.id for c in await stack.service.inquiries.cases() if c.record_id is None]
+
+    return (await until(stray))[0]
+
+
+def test_a_command_says_why_it_cannot_reach_the_api():
+    def run(*arguments):
+        env = {"DAOZHANG_URL": None, "DAOZHANG_TOKEN": None}
+        result = CliRunner().invoke(app, ["approve", "transfer/T1", *arguments], env=env)
+        return result.exit_code, result.stderr
+
+    assert run() == (2, "say where the API is: set DAOZHANG_URL or pass --url\n")
+    with socket.socket() as nobody_listens:
+        nobody_listens.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{nobody_listens.getsockname()[1]}"
+        assert "DAOZHANG_TOKEN" in run("--url", f"http://{address}")[1]
+        assert "http://" in run("--url", address, "--token", "t")[1]
+        status, message = run("--url", f"http://{address}", "--token", "t")
+    assert (status, f"no answer from http://{address}" in message) == (3, True)
