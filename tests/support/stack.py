@@ -6,17 +6,17 @@ import uuid
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-import httpx
 from cryptography.fernet import Fernet
 from temporalio.client import Client
 
 from daozhang.config.settings import parse_settings
 from daozhang.model.requests import PaymentRequest, RefundRequest, TransferRequest
-from daozhang.sandbox import Sandbox, Switches, serve
+from daozhang.sandbox import Switches, serve
 from daozhang.service import provision, temporal
 from daozhang.service.daozhang import Daozhang
 from daozhang.workers.worker import run_worker
 from tests.sandbox.merchants import shared_keys
+from tests.support.wire import Callbacks, RecordingSandbox
 
 LEDGER_KEY = Fernet.generate_key().decode()
 PAYEES = {"wechat": {"id": "o-payee-0001"}, "alipay": {"id": "2088000000000042"}}
@@ -34,7 +34,7 @@ async def until(probe, timeout=40):
             result = probe()
             if result := await result if inspect.isawaitable(result) else result:
                 return result
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.025)
 
 
 def merged(base, changes):
@@ -55,24 +55,13 @@ def settings_table(sandbox_url, ledger_url, temporal_address, **changes):
     return merged(table, changes)
 
 
-class Callbacks(httpx.AsyncBaseTransport):
-    """Hands the sandbox's callbacks to the service, byte for byte."""
-
-    service = None
-
-    async def handle_async_request(self, request):
-        account = request.url.path.rpartition("/")[2]
-        answer = await self.service.notifications.receive(
-            account, request.headers, await request.aread()
-        )
-        return httpx.Response(answer.status, content=answer.body)
-
-
 @dataclass
 class Stack:
     service: Daozhang
-    sandbox: Sandbox
+    sandbox: RecordingSandbox
     client: Client
+    callbacks: Callbacks = None
+    table: dict = None  # The settings as a file would hold them.
 
     async def create(self, id=None, account="wechat", scene="qr", amount_fen=1000, **fields):
         request = PaymentRequest(
@@ -129,10 +118,13 @@ class Stack:
 
 
 @asynccontextmanager
-async def running_stack(ledger_url, temporal_address, *, worker=True, switches=None, **changes):
+async def running_stack(
+    ledger_url, temporal_address, *, worker=True, switches=None, only=None, **changes
+):
+    """`only` names the accounts to keep, since loading the keys of all of them is slow."""
     async with AsyncExitStack() as exits:
         callbacks = Callbacks()
-        sandbox = Sandbox(
+        sandbox = RecordingSandbox(
             shared_keys(),
             speed=changes.get("speed", 60),
             switches=Switches(**switches or {}),
@@ -141,10 +133,11 @@ async def running_stack(ledger_url, temporal_address, *, worker=True, switches=N
         await exits.enter_async_context(sandbox)
         sandbox_url = await exits.enter_async_context(serve(sandbox))
         table = settings_table(sandbox_url, ledger_url, temporal_address, **changes)
+        table["accounts"] = {name: table["accounts"][name] for name in only or table["accounts"]}
         settings = parse_settings(table)
         await provision.migrate_ledger(settings.ledger)
         service = callbacks.service = await exits.enter_async_context(Daozhang.open(settings))
         client = await temporal.connect(settings.temporal)
         if worker:
             await exits.enter_async_context(run_worker(service, client))
-        yield Stack(service, sandbox, client)
+        yield Stack(service, sandbox, client, callbacks, table)
