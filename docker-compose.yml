@@ -6,14 +6,12 @@ x-password: &password ${POSTGRES_PASSWORD:?put a password of letters and digits 
 
 x-daozhang: &daozhang
   build: .
-  image: daozhang:0.1.0
-  pull_policy: build
   init: true
   user: ${DAOZHANG_USER:?put the uid:gid that owns ./settings in .env}
   volumes:
     - ./settings:/etc/daozhang:ro
   environment:
-    DAOZHANG_LEDGER_URL: postgresql://daozhang:${POSTGRES_PASSWORD}@postgres:5432/daozhang
+    DAOZHANG_LEDGER_URL: postgresql://daozhang:${POSTGRES_PASSWORD:?}@postgres:5432/daozhang
 
 x-process: &process
   <<: *daozhang
@@ -120,11 +118,14 @@ services:
       - 127.0.0.1:8000:8000
     healthcheck:
       <<: *probe
-      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
 
   worker:
     <<: *process
     command: [worker]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9465/readyz')"]
 
   sandbox:
     <<: *daozhang

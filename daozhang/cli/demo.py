@@ -18,7 +18,8 @@ def demo() -> None:
     console = Console(highlight=False)
     console.print(
         f"Playing {len(STORIES)} stories on Temporal, SQLite and signed HTTP to a sandbox of both "
-        f"channels, with business time {SPEED} times as fast. Amounts are yuan."
+        f"channels, with business time {SPEED} times as fast. "
+        "The steps come from daozhang's journal, and amounts are yuan."
     )
     with console.status("Playing"):
         performance = run(perform(STORIES))

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from daozhang.cli import bill, demo, doctor, init, migrate, ops, processes, rotate_keys, webhooks
+from daozhang.cli import (
+    bill,
+    demo,
+    doctor,
+    import_,
+    init,
+    migrate,
+    ops,
+    processes,
+    reconcile,
+    rotate_keys,
+    webhooks,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -21,6 +33,9 @@ app.command()(processes.serve)
 app.command()(processes.worker)
 app.command()(processes.sandbox)
 app.command()(rotate_keys.rotate_keys)
+app.command()(reconcile.reconcile)
+app.command()(reconcile.report)
+app.command("import")(import_.import_)
 app.add_typer(ops.app, name="ops")
 app.add_typer(webhooks.app, name="webhooks")
 app.add_typer(bill.app, name="bill")

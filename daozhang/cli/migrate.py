@@ -8,6 +8,7 @@ from daozhang.cli.running import DEFAULT_CONFIG, Config, run
 def migrate(config: Config = DEFAULT_CONFIG) -> None:
     """Prepare the ledger's schema and Temporal's namespace. Safe to repeat."""
     from daozhang.config.settings import load_settings
+    from daozhang.reconciliation.schedules import ensure_schedule
     from daozhang.service import provision
 
     settings = load_settings(config)
@@ -15,7 +16,12 @@ def migrate(config: Config = DEFAULT_CONFIG) -> None:
     async def prepare() -> None:
         await provision.migrate_ledger(settings.ledger)
         typer.echo("The ledger's schema is current.")
-        await provision.prepare_temporal(await provision.reach_temporal(settings.temporal))
+        client = await provision.reach_temporal(settings.temporal)
+        await provision.prepare_temporal(client)
         typer.echo(f"Temporal's namespace {settings.temporal.namespace} has its search attributes.")
+        with provision.explaining(client):
+            for account in settings.accounts:
+                await ensure_schedule(client, settings, account, update=True)
+        typer.echo("Each account has its daily reconciliation schedule.")
 
     run(prepare())

@@ -1,12 +1,20 @@
 """The one settings file."""
 
 import ipaddress
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from daozhang.config.accounts import AnyAccountSettings
 from daozhang.config.ledger import LedgerSettings as LedgerSettings
@@ -25,9 +33,22 @@ class SettingsError(Exception):
 
 
 class TokenSettings(Section):
-    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+    sha256: str
     roles: list[Role] = []
     permissions: list[Permission] = []
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_a_hash(cls, text: str) -> str:
+        if not re.fullmatch("[0-9a-f]{64}", text):
+            raise ValueError("must be a token's hash, not the token; `daozhang new-token` adds one")
+        return text
+
+    @model_validator(mode="after")
+    def _may_do_something(self) -> Self:
+        if not self.granted:
+            raise ValueError('may do nothing; give it roles, such as roles = ["checkout"]')
+        return self
 
     @property
     def granted(self) -> frozenset[Permission]:

@@ -27,9 +27,9 @@ _CASES = {"case.opened": "case opened", "case.closed": "case closed"}
 def print_report(performance: Performance, console: Console) -> None:
     table = Table(
         Column("What went wrong", ratio=2, overflow="fold"),
-        Column("What daozhang did (its journal)", ratio=3, overflow="fold"),
+        Column("What daozhang did", ratio=3, overflow="fold"),
         Column("Ledger", no_wrap=True),
-        Column("Channel's books", no_wrap=True),
+        Column("Sandbox's books", no_wrap=True),
         box=box.SQUARE,
         show_lines=True,
         width=min(console.width, _WIDEST),

@@ -1,9 +1,11 @@
 """Reaches workflows on a Temporal server."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from pydantic import SecretStr
@@ -15,6 +17,7 @@ from temporalio.client import (
 )
 from temporalio.common import TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 
 from daozhang.config.settings import TemporalSettings
@@ -41,7 +44,16 @@ async def connect(settings: TemporalSettings, *, lazy: bool = False) -> Client:
         tls=settings.uses_tls and _tls(settings),
         api_key=settings.api_key.get_secret_value() if settings.api_key else None,
         lazy=lazy,
+        runtime=_runtime(),
     )
+
+
+@cache
+def _runtime() -> Runtime:
+    """Left alone, the SDK's core prints its warnings to standard output, in its own format."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))
 
 
 def _tls(settings: TemporalSettings) -> TLSConfig:

@@ -1,0 +1,79 @@
+import re
+import sys
+
+import pytest
+
+from daozhang.cli.main import main
+from daozhang.config.settings import SettingsError, load_settings
+from daozhang.model.access import ROLES, Permission, hash_token
+from daozhang.sandbox import SandboxKeys
+from daozhang.workers.ports import free_ports
+from tests.sandbox.merchants import shared_keys
+
+
+@pytest.fixture
+def daozhang(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(SandboxKeys, "load_or_create", lambda directory: shared_keys())
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["daozhang", *arguments])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_tokens_are_shown_once_and_stored_as_hashes(daozhang, tmp_path):
+    code, shown, _ = daozhang("init", "--sandbox", "http://127.0.0.1:8001")
+    tokens = dict(re.findall(r"(\w+) +(dz_\S+)", shown))
+    assert code == 0 and len(tokens) == 5
+    stored = load_settings("daozhang.toml").tokens
+    assert {n: t.sha256 for n, t in stored.items()} == {n: hash_token(t) for n, t in tokens.items()}
+    for path in tmp_path.rglob("*.*"):
+        assert tokens["ops"] not in path.read_text()
+        assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_init_overwrites_neither_settings_nor_a_ledger_key(daozhang, tmp_path):
+    daozhang("init")
+    settings, key = tmp_path / "daozhang.toml", tmp_path / "secrets" / "ledger.key"
+    before = settings.read_text(), key.read_text()
+    code, shown, complaint = daozhang("init")
+    assert (code, shown) == (1, "") and "exists already" in complaint
+    assert (settings.read_text(), key.read_text()) == before
+    settings.unlink()
+    assert daozhang("init")[0] == 0 and key.read_text() == before[1]
+
+
+def test_the_commented_examples_lack_only_their_secrets(daozhang, tmp_path):
+    daozhang("init")
+    assert "accounts: is missing" in daozhang("migrate")[2]
+    path = tmp_path / "daozhang.toml"
+    path.write_text(re.sub(r"(?m)^# (?=\[acc|\w+ = )", "", path.read_text()))
+    with pytest.raises(SettingsError) as refusal:
+        load_settings(path)
+    lines = str(refusal.value).splitlines()
+    assert [line for line in lines if not re.search("cannot read|is not set", line)] == []
+
+
+def test_a_further_token_is_added_under_its_name(daozhang, monkeypatch):
+    monkeypatch.setenv("DAOZHANG_CONFIG", "etc/other.toml")
+    daozhang("init", "--sandbox", "http://127.0.0.1:8001")
+    _, token, _ = daozhang("new-token", "till.7", "--role", "till", "--permission", "cases:read")
+    added = load_settings("etc/other.toml").tokens["till.7"]
+    assert added.sha256 == hash_token(token.strip())
+    assert added.granted == ROLES["till"] | {Permission.CASES_READ}
+    assert "exists already" in daozhang("new-token", "till.7", "--role", "ops")[2]
+    assert daozhang("new-token", "a]\n[b", "--role", "ops")[0] == 2
+    assert daozhang("new-token", "idle")[0] == 2
+
+
+@pytest.mark.parametrize("name", ["serve", "worker", "migrate"])
+def test_without_a_settings_file_a_command_says_one_line(daozhang, name):
+    code, _, complaint = daozhang(
+        name, *(["--port", str(free_ports(1))] if name == "serve" else [])
+    )
+    assert code == 1
+    assert re.fullmatch(r"error: daozhang.toml does not exist; .*`daozhang init`\n", complaint)

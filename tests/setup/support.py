@@ -1,0 +1,77 @@
+"""The daozhang command as a real process, and a TCP proxy to put in its way."""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import tomli_w
+
+from tests.support.stack import until
+
+ROOT = Path(__file__).parents[2]
+DAOZHANG = [sys.executable, "-m", "daozhang.cli"]
+
+
+def write_settings(directory, table):
+    path = directory / "daozhang.toml"
+    path.write_text(tomli_w.dumps(table), encoding="utf-8")
+    return path
+
+
+class Command:
+    def __init__(self, process, log):
+        self.process = process
+        self._log = log
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    async def says(self, text):
+        await until(lambda: self.process.poll() is not None or text in self.output, 90)
+        assert text in self.output, self.output
+
+    async def exit_code(self):
+        await until(lambda: self.process.poll() is not None, 90)
+        assert "Traceback" not in self.output, self.output
+        return self.process.returncode
+
+
+@asynccontextmanager
+async def command(log, *arguments, **options):
+    with log.open("wb") as output:
+        process = subprocess.Popen(  # noqa: ASYNC220
+            [*DAOZHANG, *map(str, arguments)], stdout=output, stderr=output, **options
+        )
+    try:
+        yield Command(process, log)
+    finally:
+        process.kill()
+        process.wait()
+
+
+@asynccontextmanager
+async def proxy(target_port, port=0, ssl=None):
+    """Forwards to a loopback port, and yields its own."""
+    writers = []
+
+    async def pump(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+    async def forward(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target_port)
+        writers.extend((writer, far_writer))
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+    server = await asyncio.start_server(forward, "127.0.0.1", port, ssl=ssl)
+    try:
+        yield server.sockets[0].getsockname()[1]
+    finally:
+        server.close()
+        for writer in writers:
+            writer.transport.abort()

@@ -1,0 +1,121 @@
+import asyncio
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from structlog.testing import capture_logs
+from temporalio.service import RPCError, RPCStatusCode
+
+from daozhang.config.settings import LedgerSettings, SettingsError, TemporalSettings
+from daozhang.service import provision
+from daozhang.workers.ports import free_ports
+from tests.setup.support import proxy
+from tests.support.stack import LEDGER_KEY, new_id, until
+
+PEM = serialization.Encoding.PEM
+
+
+def issue(name, issuer=None):
+    key, subject = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string(f"CN={name}"),
+    )
+    signer, above = (issuer[0], issuer[1].subject) if issuer else (key, subject)
+    now, day = datetime.now(UTC), timedelta(days=1)
+    draft = x509.CertificateBuilder(
+        above, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+    )
+    draft = draft.add_extension(x509.BasicConstraints(not issuer, None), critical=True)
+    draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+    return key, draft.sign(signer, hashes.SHA256())
+
+
+def pems(pair):
+    key = pair[0].private_bytes(
+        PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return key.decode(), pair[1].public_bytes(PEM).decode()
+
+
+AUTHORITY = issue("authority")
+CLIENT_KEY, CLIENT_CERTIFICATE = pems(issue("daozhang", AUTHORITY))
+TRUST = {"server_ca": pems(AUTHORITY)[1], "server_name": "temporal.test"}
+IDENTITY = {"client_key": CLIENT_KEY, "client_certificate": CLIENT_CERTIFICATE}
+
+
+@pytest.fixture
+def reach_over_tls(temporal_server, tmp_path):
+    async def reach(mutual, **settings):
+        chain = tmp_path / "server.pem"
+        chain.write_text("".join(pems(issue("temporal.test", AUTHORITY))))
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=TRUST["server_ca"])
+        context.load_cert_chain(chain)
+        context.set_alpn_protocols(["h2"])
+        context.verify_mode = ssl.CERT_REQUIRED if mutual else ssl.CERT_NONE
+        async with proxy(temporal_server.port, ssl=context) as port:
+            client = await provision.reach_temporal(
+                TemporalSettings(address=f"127.0.0.1:{port}", **settings)
+            )
+            assert await provision.missing_search_attributes(client) == []
+            return client
+
+    return reach
+
+
+async def test_tls_with_an_api_key(reach_over_tls):
+    assert (await reach_over_tls(False, **TRUST, api_key="key-1")).api_key == "key-1"
+
+
+async def test_mutual_tls(reach_over_tls):
+    assert (await reach_over_tls(True, **TRUST, **IDENTITY)).namespace == "default"
+
+
+@pytest.mark.parametrize(
+    ("mutual", "settings"),
+    [
+        pytest.param(True, TRUST, id="no client certificate"),
+        pytest.param(False, {**TRUST, "server_ca": pems(issue("other"))[1]}, id="other authority"),
+        pytest.param(False, {**TRUST, "server_name": "other.test"}, id="other name"),
+        pytest.param(False, {}, id="no TLS"),
+    ],
+)
+async def test_wrong_tls_settings_fail_and_say_so(reach_over_tls, mutual, settings):
+    with pytest.raises(provision.TemporalNotReady, match="the TLS settings"):
+        await reach_over_tls(mutual, **settings)
+
+
+async def test_an_api_key_is_never_sent_in_the_clear(temporal_server):
+    with pytest.raises(provision.TemporalNotReady):
+        await provision.reach_temporal(
+            TemporalSettings(address=temporal_server.address, api_key="key-1")
+        )
+
+
+async def test_where_registering_is_not_permitted_the_attributes_are_listed(
+    temporal_server, monkeypatch
+):
+    async def as_cloud_does(*_, **__):
+        raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
+
+    client = await provision.reach_temporal(
+        TemporalSettings(address=temporal_server.address, namespace=new_id("cloud"))
+    )
+    monkeypatch.setattr(client.operator_service, "add_search_attributes", as_cloud_does)
+    with pytest.raises(SettingsError, match=r"DaozhangAmountFen \(Int\).*Temporal Cloud's console"):
+        await provision.prepare_temporal(client)
+
+
+@pytest.mark.parametrize("database", ["postgres", "mysql"])
+async def test_a_process_waits_for_its_database(ledger_url):
+    url, port = sa.make_url(ledger_url), free_ports(1)
+    later = LedgerSettings(url=url.set(port=port).render_as_string(False), keys=[LEDGER_KEY])
+    with capture_logs() as logs:
+        waiting = asyncio.create_task(provision.wait_for_ledger(later))
+        await until(lambda: any(line.get("waiting_for") == "database" for line in logs))
+    assert not waiting.done()
+    async with proxy(url.port, port):
+        await waiting
