@@ -23,6 +23,7 @@ READ_REFUNDS = READERS | {"checkout", "only-refunds_read"}
 READ_TRANSFERS = READERS | {"payout", "only-transfers_read"}
 READ_CASES = READERS | {"only-cases_read"}
 OPERATE = OPS | {"only-operate"}
+RECONCILE = READERS | {"only-reconcile"}
 ANYONE = {*HOLDERS, "stranger", None}
 
 ALLOWED = {
@@ -54,8 +55,11 @@ ALLOWED = {
     "POST /v1/accounts/{account}/resume": OPERATE,
     "GET /v1/webhooks": READ_CASES,
     "POST /v1/webhooks/{name}/replay": OPERATE,
-    "GET /v1/webhooks": READ_CASES,
-    "POST /v1/webhooks/{name}/replay": OPERATE,
+    "GET /v1/reconciliation/report": RECONCILE,
+    "GET /v1/reconciliation/export": RECONCILE,
+    "GET /v1/accounts/{account}/bills/{day}": RECONCILE,
+    "POST /v1/accounts/{account}/bills/{day}/reconcile": RECONCILE,
+    "GET /v1/accounts/{account}/bills/{day}/originals/{sha256}": RECONCILE,
     "POST /notify/{account}": ANYONE,
     "GET /healthz": ANYONE,
     "GET /readyz": ANYONE,
