@@ -18,6 +18,7 @@ _NEEDS_A_PERSON = {
     Cause.QUOTA: Reason.QUOTA_REACHED,
     Cause.CONFIGURATION: Reason.CONFIGURATION,
 }
+_A_PERSON_HAS_IT = frozenset({Reason.MISMATCH, Reason.CONTRADICTED, Reason.AWAITING_OPERATOR})
 _CANCELLABLE = (PayoutStatus.ACCEPTED, PayoutStatus.AWAITING_PAYEE)
 
 
@@ -61,7 +62,7 @@ class PayoutFlow(Flow[PayoutStanding]):
 
     async def _wait_in_queue(self) -> None:
         due = self.record.attempt.since + self.timing.queue_patience
-        if due <= self.now():
+        if self.record.cases and due <= self.now():
             due = self.now() + self.timing.final_gap_max
         if await self.rest_until(due, f"Wait, since {self.record.hold}"):
             await self.step(Step.READ)
@@ -103,7 +104,7 @@ class PayoutFlow(Flow[PayoutStanding]):
 
     def _reason_for_a_case(self) -> Reason | None:
         payout, attempt, now = self.record, self.record.attempt, self.now()
-        if payout.final or Reason.MISMATCH in payout.cases or Reason.CONTRADICTED in payout.cases:
+        if payout.final or _A_PERSON_HAS_IT.intersection(payout.cases):
             return None
         if payout.queued:
             too_long = now >= attempt.since + self.timing.queue_patience

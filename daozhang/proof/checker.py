@@ -156,10 +156,6 @@ class _Checker:
             if payout.state in _UNPAID and self._times_paid(payout) and not payout.cases:
                 yield payout.ref.workflow_id, f"is {payout.state}, and was paid"
         for payment in self.claims.payments:
-            for attempt in payment.attempts:
-                order = self.truth.orders.get(key_of(attempt))
-                if attempt.state == "closed" and attempt.exposed and order and order.payable:
-                    yield payment.ref.workflow_id, f"{attempt.number} is closed here, and payable"
             yield from self._closed_before_it_was(payment)
 
     def _was_paid(self, keys: list[MoneyKey], before: float | None) -> bool:
@@ -170,16 +166,19 @@ class _Checker:
         )
 
     def _closed_before_it_was(self, payment: rows.Payment) -> Findings:
-        called_closed = {
-            ("payment", attempt["account"], attempt["number"])
-            for event in self.history[payment.ref]
-            for attempt in event.data["attempts"]
-            if attempt["state"] == "closed"
-        }
-        if not self._is_attended(payment, *_ABOUT_MONEY_TAKEN):
-            for key in sorted(called_closed):
-                if self.truth.net_count[key] and not self._was_refunded_unseen(payment, key):
-                    yield payment.ref.workflow_id, f"{key[2]} was called closed, and was paid"
+        if self._is_attended(payment, *_ABOUT_MONEY_TAKEN):
+            return
+        called_closed = {key_of(a): a.since for a in payment.attempts if a.state == "closed"}
+        for event in reversed(self.history[payment.ref]):
+            for shown in event.data["attempts"]:
+                if shown["state"] == "closed":
+                    called_closed["payment", shown["account"], shown["number"]] = event.at
+        exposed = {key_of(attempt) for attempt in payment.attempts if attempt.exposed}
+        for key, at in called_closed.items():
+            if self.truth.net_count[key] and not self._was_refunded_unseen(payment, key):
+                yield payment.ref.workflow_id, f"{key[2]} was called closed, and was paid"
+            elif key in exposed and self.truth.was_payable(key, at + _CLOCK_SLACK):
+                yield payment.ref.workflow_id, f"{key[2]} was called closed while still payable"
 
     def _was_refunded_unseen(self, payment: rows.Payment, key: MoneyKey) -> bool:
         """Alipay may show a trade that was paid and refunded elsewhere as simply closed."""
@@ -206,6 +205,8 @@ class _Checker:
             paying = payment.paying_attempt
             if paying and paying.cancel_at:
                 yield name, "was paid by an attempt that was being cancelled"
+            if any(refund.origin in ("duplicate", "late") for refund in refunds):
+                yield name, "the payment that paid the order was refunded as a second one"
             succeeded = sum(r.amount_fen for r in refunds if r.state == "succeeded")
             if paying and paying.way and payment.refunded_fen != succeeded:
                 yield name, f"says {payment.refunded_fen} fen refunded, its refunds {succeeded}"

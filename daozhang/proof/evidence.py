@@ -12,6 +12,7 @@ from daozhang.model.states import Kind, Ref
 from daozhang.sandbox import Movement, OrderStatus
 
 MoneyKey = tuple[str, str, str]  # Kind, account and number.
+_UNPAID_ORDER = ("NOTPAY", "USERPAYING", "WAIT_BUYER_PAY", "NOT_EXIST")
 
 
 @dataclass
@@ -36,6 +37,12 @@ class Truth:
                 trade = truth.movements[key][0].payment_number or ""
                 truth.refunded_fen["payment", movement.account, trade] += sign * movement.amount_fen
         return truth
+
+    def was_payable(self, payment: MoneyKey, at: float) -> bool:
+        order = self.orders.get(payment)
+        if order is None or order.blocked or not order.created_at <= at < order.expires_at:
+            return False
+        return order.state in _UNPAID_ORDER or (order.paid_at is None and order.changed_at > at)
 
     def kept_fen(self, payment: MoneyKey) -> int:
         """What the merchant still holds of the money paid under this number."""

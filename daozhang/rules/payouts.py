@@ -201,6 +201,10 @@ def record_report(
             _record_death(change, payout, attempt, report, queried)
     elif report.status in DEAD:
         _record_death(change, payout, attempt, report, queried)
+    elif attempt.status is PayoutStatus.TO_MERCHANT:
+        return  # Nothing follows that, so this is old news.
+    elif payout.is_final and not queried:
+        sends.ask_again(attempt, change.now)  # A callback may be a day old.
     else:
         _record_progress(change, payout, attempt, report)
 

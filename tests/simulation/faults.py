@@ -1,5 +1,7 @@
 """Who decides which request, callback and transaction meets a fault."""
 
+from functools import cache
+
 from daozhang.sandbox import FAULTS_BY_OPERATION, Fault
 
 # What can happen to a process around a transaction, and to the run that it works for.
@@ -24,25 +26,28 @@ OUTCOME_CLASSES = (
 )
 
 
+@cache
 def channel_faults(operation):
     return [name for name in FAULTS_BY_OPERATION[operation] if name != "error"]
 
 
 class NoFaults:
-    def choose(self, world, options):
+    def choose(self, world, point, options):
         return None
 
     def wind_down(self, world):
         """The script has ended, so the faults are to stop."""
 
     def at_request(self, world, request):
-        name = self.choose(world, channel_faults(request.operation))
+        name = self.choose(world, request.operation, channel_faults(request.operation))
         if name in ("commit_late", "delay"):
             return Fault(name, delay=world.random.choice((2, 20, 60, 290)))
         return name
 
     def at_transaction(self, world, activity):
-        fault = self.choose(world, PROCESS_FAULTS if activity else PROCESS_FAULTS[:4])
+        # The intent and the result of one call are different transactions, and different points.
+        point = (activity[1], next(activity[2])) if activity else "outside"
+        fault = self.choose(world, point, PROCESS_FAULTS if activity else PROCESS_FAULTS[:4])
         if fault is None:
             return None
         world.reached[f"fault {fault}"] += 1
@@ -60,7 +65,7 @@ class RandomFaults(NoFaults):
         self.tail = tail  # How long they go on after the script.
         self.until = float("inf")
 
-    def choose(self, world, options):
+    def choose(self, world, point, options):
         rate = self.rates[options[0] in PROCESS_FAULTS]
         if world.clock() < self.until and world.random.random() < rate:
             return world.random.choice(options)
@@ -77,6 +82,6 @@ class PlannedFaults(NoFaults):
         self.plan = dict(plan)
         self.points = []
 
-    def choose(self, world, options):
-        self.points.append(tuple(options))
+    def choose(self, world, point, options):
+        self.points.append((point, options))
         return self.plan.get(len(self.points) - 1)

@@ -84,6 +84,20 @@ async def transfer_refused(world):
     act.expect(world, TRANSFER, "failed")
 
 
+async def transfer_refused_once(world):
+    """A request is refused for good, which says nothing of an earlier one that is on its way."""
+    world.sandbox.add_fault("alipay", "transfer", "error", times=1, code="PAYEE_NOT_EXIST")
+    await act.transfer(world, "alipay")
+    act.expect(world, TRANSFER, "failed", "succeeded")
+
+
+async def number_taken(world):
+    """Another system once used the same number, for another amount."""
+    world.sandbox.seed_trade("wechat", PAYMENT.id, 1)
+    world.allowed_cases.add(Reason.MISMATCH)
+    await act.create(world, "wechat", "qr")
+
+
 async def transfer_cancelled(world):
     await act.transfer(world, "wechat")
     await act.reaches(world, TRANSFER, "awaiting_payee")
@@ -109,6 +123,6 @@ FLOWS = dict(
         _flow(barcode, "alipay", "pays"),
         _flow(barcode, "wechat", "password"),
         *map(_flow, (paid_late, switched, refund_closed_and_retried)),
-        *map(_flow, (transfer_refused, transfer_cancelled)),
+        *map(_flow, (transfer_refused, transfer_refused_once, transfer_cancelled, number_taken)),
     ]
 )

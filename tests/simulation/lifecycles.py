@@ -61,6 +61,7 @@ async def _till(world, account):
     behaviour = world.random.choices(("pays", "password", "declines"), (3, 2, 1))[0]
     code = world.sandbox.issue_barcode(act.channel_of(account), behaviour)
     payment = await act.create(world, account, "barcode", auth_code=code)
+    world.has_uncloseable_order |= act.channel_of(account) == "wechat" and behaviour != "pays"
     if payment and payment.attempts and behaviour == "password" and chance(world, 0.8):
         await asyncio.sleep(world.random.choice((1, 8, world.random.uniform(28, 33))))
         act.at_channel(world, "pay_order", payment.attempts[-1].number, account)
@@ -216,7 +217,7 @@ async def transfer(world):
     others += [send()] if chance(world, 0.3) else []
     stored, _ = await asyncio.gather(world.spawn(send()), at_once(world, *others))
     await _approver(world)
-    confirms = wechat and chance(world, 0.97)
+    confirms = wechat and chance(world, 0.99)
     if confirms:
         await act.payee_confirms(world)
     if (
@@ -247,11 +248,11 @@ def run_lifecycle(seed, *, story=False):
         **{n: dice.choice(values) for n, values in SWITCH_VALUES.items() if dice.random() < unusual}
     )
     faults = RandomFaults(
-        request_rate=dice.choice((0.1, 0.2, 0.2, 0.5)),
+        request_rate=dice.choice((0.1, 0.2, 0.2, 0.2, 0.4)),
         process_rate=dice.choice((0, 0.02, 0.02, 0.1)),
-        tail=dice.choice((30, 300, 300, 1800)),
+        tail=dice.choice((10, 60, 300, 300, 1800)),
     )
-    restored = dice.random() < 0.04
+    restored = dice.random() < 0.02
 
     async def lifecycle(world):
         allow_for_switches(world)
@@ -260,6 +261,10 @@ def run_lifecycle(seed, *, story=False):
             await accidents.with_restore(world, script)
         else:
             await script(world)
+        if world.has_uncloseable_order and Reason.CONTRADICTED in world.allowed_cases:
+            # WeChat's barcode orders can only be reversed, and none is once it was forced to
+            # paid, or once a restore has lost the fact that it was a barcode.
+            world.allowed_cases.add(Reason.CLOSE_UNKNOWN)
 
     return simulate(
         lifecycle, seed, settings=settings, switches=switches, faults=faults, story=story

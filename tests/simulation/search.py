@@ -3,7 +3,6 @@
 from functools import cache
 from itertools import combinations, product
 from random import Random
-from zlib import crc32
 
 from daozhang.sandbox import Switches
 from tests.simulation.faults import OUTCOME_CLASSES, PROCESS_FAULTS, PlannedFaults
@@ -46,26 +45,13 @@ def run_plan(flow, plan, row, *, story=False):
 
 
 def next_faults(plan, points, allowed):
-    """Each way to add one fault, at any later point of the run."""
+    """Each way to add a fault: at the next request of each operation, or step of each activity."""
     start = plan[-1][0] + 1 if plan else 0
-    for index in range(start, len(points)):
-        yield from ((*plan, (index, fault)) for fault in points[index] if allowed(fault))
-
-
-def any_fault(fault):
-    return True
-
-
-def channel_fault(fault):
-    return fault not in PROCESS_FAULTS
-
-
-def outcome_class(fault):
-    return fault in OUTCOME_CLASSES
-
-
-def row_for(flow, plan):
-    return crc32(repr((flow, plan[0])).encode()) % len(pairwise_switches())
+    first = {}
+    for index, (point, options) in enumerate(points[start:], start):
+        first.setdefault(index if point == "outside" and not plan else point, (index, options))
+    for index, options in first.values():
+        yield from ((*plan, (index, fault)) for fault in options if allowed(fault))
 
 
 def explore(flow, row, plan, depth, allowed):
@@ -75,3 +61,39 @@ def explore(flow, row, plan, depth, allowed):
     if len(plan) < depth:
         for longer in next_faults(plan, points, allowed):
             yield from explore(flow, row, longer, depth, allowed)
+
+
+def _channel_fault_or_crash(fault):
+    return fault not in PROCESS_FAULTS or fault.startswith("crash")
+
+
+# Each search: how many faults in a row, and which ones.
+SEARCHES = {
+    "single": (1, lambda fault: True),
+    "pairs": (2, _channel_fault_or_crash),
+    "triples": (3, OUTCOME_CLASSES.__contains__),
+}
+
+
+def branches(search):
+    """The independent parts of a search, as (search, flow, row of switches, first fault).
+
+    Single faults run under every row. In longer sequences the rows take turns, and a sequence is
+    named by its faults, so each is run once.
+    """
+    depth, allowed = SEARCHES[search]
+    rows = range(len(pairwise_switches()))
+    for flow in FLOWS:
+        points = [run_plan(flow, (), row)[1] for row in rows]
+        firsts = [list(next_faults((), points[row], allowed)) for row in rows]
+        if depth == 1:
+            yield from ((search, flow, row, plan) for row in rows for plan in firsts[row])
+            continue
+        by_name = {}
+        for row in rows:
+            for plan in firsts[row]:
+                (index, fault), at = plan[0], points[row][plan[0][0]][0]
+                name = (at, index if at == "outside" else None, fault)
+                by_name.setdefault(name, []).append((row, plan))
+        for turn, choices in enumerate(by_name.values()):
+            yield (search, flow, *choices[turn % len(choices)])

@@ -110,7 +110,7 @@ class Run:
         return result
 
     async def _perform(self, name, target):
-        ACTIVITY.set((self.ref, name))
+        ACTIVITY.set((self.ref, name, itertools.count()))
         try:
             return await perform(self.world.service, name, target)
         except LedgerUnavailable as error:

@@ -14,6 +14,7 @@ import structlog.testing
 from daozhang.config.settings import parse_settings
 from daozhang.ledger import migrate
 from daozhang.ledger.database import Ledger, LedgerUnavailable
+from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
 from daozhang.proof.checker import Violation, check
 from daozhang.proof.evidence import Claims, Truth
@@ -31,6 +32,7 @@ from tests.support.stack import LEDGER_KEY, merged
 EPOCH = 1_800_000_000.0  # 16:00 in Beijing, on a day within the life of the sandbox's certificates.
 SANDBOX_URL = "http://sandbox"
 _SETTLE_WITHIN = 40 * DAY
+_HOLDS = (Reason.AWAITING_OPERATOR, Reason.CONTRADICTED)
 _SELF_CLOSING_WITHIN = 2 * HOUR
 
 
@@ -113,6 +115,7 @@ class World(httpx.AsyncBaseTransport):
         self.reached = Counter()
         self.notes = []  # What buyers, callers, operators and accidents did.
         self.allowed_cases = set()
+        self.has_uncloseable_order = False
         self.expectations = []
         self.failures = []
         self.generation = 0
@@ -191,8 +194,10 @@ class World(httpx.AsyncBaseTransport):
                     await sweep.poll_unpaid()
             except (LedgerUnavailable, StarterUnavailable):
                 await asyncio.sleep(10)
+            # What stays overdue is looked at less and less often.
             due_in = min(t - now for t in (check_at, poll_at, now + DAY) if t)
-            await asyncio.sleep(max(0.5, min(due_in, 10 + self.loop.time() / 4)))
+            longest = 10 + self.loop.time() / 4
+            await asyncio.sleep(min(max(0.5, abs(due_in)), longest))
 
     def _is_at_rest(self, calm_for):
         """Nothing is left but cases that wait for a person, and those have had time to close."""
@@ -223,10 +228,13 @@ class World(httpx.AsyncBaseTransport):
         truth = Truth.of(self.sandbox.books().movements, self.sandbox.orders())
         violations = check(truth, claims)
         violations += [Violation("crash", type(e).__name__, str(e)) for e in self.failures]
+        # A record that is held for an operator stays unknown, which is no further fault.
+        held = {case.record_id for case in claims.open_cases if case.reason in _HOLDS}
         violations += [
             Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
             for case in claims.open_cases
             if case.reason not in self.allowed_cases
+            and not (case.reason is Reason.PAYOUT_UNKNOWN and case.record_id in held)
         ]
         violations += [
             Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)

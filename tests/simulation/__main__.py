@@ -1,0 +1,92 @@
+"""Runs the simulation at full size: `python -m tests.simulation --help`."""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+
+from tests.simulation.lifecycles import run_lifecycle
+from tests.simulation.search import SEARCHES, branches, explore
+
+_SEEDS_PER_JOB = 200
+
+
+@dataclass
+class Tally:
+    runs: int = 0
+    cpu_seconds: float = 0
+    reached: Counter = field(default_factory=Counter)
+    open_cases: Counter = field(default_factory=Counter)
+    failures: list = field(default_factory=list)
+
+    def add(self, other):
+        self.runs += other.runs
+        self.cpu_seconds += other.cpu_seconds
+        self.reached += other.reached
+        self.open_cases += other.open_cases
+        self.failures += other.failures
+
+
+def tally_of(named_results):
+    tally, began = Tally(), time.process_time()
+    for name, result in named_results:
+        failures = [(name, result.story)] if result.violations else []
+        tally.add(Tally(1, 0, result.reached, result.open_cases, failures))
+    tally.cpu_seconds = time.process_time() - began
+    return tally
+
+
+def run_seeds(seeds):
+    return tally_of((f"seed {seed}", run_lifecycle(seed)) for seed in seeds)
+
+
+def run_branch(branch):
+    search, flow, row, plan = branch
+    runs = explore(flow, row, plan, *SEARCHES[search])
+    return tally_of((f"{flow}, switches {row}, faults {plan}", result) for plan, result in runs)
+
+
+def run_all(work, jobs, processes):
+    total = Tally()
+    with ProcessPoolExecutor(processes) as pool:
+        for done, tally in enumerate(pool.map(work, jobs), 1):
+            total.add(tally)
+            for name, story in tally.failures:
+                print(f"--- {name}\n{story}", flush=True)
+            print(f"\r{done}/{len(jobs)} parts, {total.runs} runs", end="", file=sys.stderr)
+    print(file=sys.stderr)
+    return total
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("what", choices=("random", *SEARCHES, "story"))
+    parser.add_argument("--seed", type=int, default=0, help="the first seed, or the one to tell")
+    parser.add_argument("--count", type=int, default=100_000, help="random lifecycles")
+    parser.add_argument("--processes", type=int, default=None)
+    given = parser.parse_args()
+    if given.what == "story":
+        print(run_lifecycle(given.seed, story=True).story)
+        return 0
+    if given.what == "random":
+        seeds = range(given.seed, given.seed + given.count)
+        jobs = [seeds[at : at + _SEEDS_PER_JOB] for at in range(0, len(seeds), _SEEDS_PER_JOB)]
+        total = run_all(run_seeds, jobs, given.processes)
+    else:
+        total = run_all(run_branch, list(branches(given.what)), given.processes)
+    report = {
+        "runs": total.runs,
+        "violations": len(total.failures),
+        "runs_per_cpu_second": round(total.runs / total.cpu_seconds, 1),
+        "cases_left_for_a_person": dict(total.open_cases.most_common()),
+        "reached": dict(sorted(total.reached.items())),
+    }
+    print(json.dumps(report, indent=2))
+    return 1 if total.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
