@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -17,6 +17,7 @@ from daozhang.service.core import Core
 from daozhang.service.daozhang import Daozhang
 from daozhang.service.gate import SLOTS_PER_CHANNEL
 from daozhang.workers.alerts import Alerts
+from daozhang.workers.reconciliation import run_reconciliation
 from daozhang.workers.relay import Relay
 from daozhang.workers.sweep import Sweep, keep_doing
 from daozhang.workflows.definitions import WORKFLOWS
@@ -58,14 +59,17 @@ def temporal_workers(service: Daozhang, client: Client) -> list[Worker]:
 
 
 @asynccontextmanager
-async def run_worker(service: Daozhang, client: Client | None = None) -> AsyncIterator[None]:
+async def run_worker(
+    service: Daozhang, client: Client | None = None, *, reconciles: bool = True
+) -> AsyncIterator[None]:
     """Work until the block ends, then let the channel calls in flight finish.
 
     Without a `client` it waits for Temporal, and delivers webhooks and alerts meanwhile.
     """
     async with run_reporting(service.core):
         client = client or await provision.wait_for_temporal(service.settings.temporal)
-        async with _run_workflows(service, client):
+        daily = run_reconciliation(service, client) if reconciles else nullcontext()
+        async with _run_workflows(service, client), daily:
             yield
 
 

@@ -22,7 +22,7 @@ _POLLS_WHEN_SILENT = 10  # Enough to notice that it is back.
 
 
 class Gate:
-    def __init__(self, context: Context, ledger: Ledger | None = None) -> None:
+    def __init__(self, context: Context, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
         self._permits: dict[tuple[str, str], Permits | None] = {}

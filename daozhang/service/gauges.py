@@ -5,6 +5,7 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
+from daozhang.model.clock import start_of_day
 from daozhang.model.states import Kind
 from daozhang.rules.change import Change
 from daozhang.service import vitals
@@ -37,6 +38,16 @@ def ledger_gauges(change: Change) -> Iterator[GaugeMetricFamily]:
         "Records that the sweep should have looked at by now.",
         (),
         {(): vitals.overdue_records(sql, change.now - change.timing.grace)},
+    )
+    days = {
+        name: vitals.last_reconciled(sql, account.channel.merchant)
+        for name, account in change.context.accounts.items()
+    }
+    yield gauge(
+        "last_reconciled_day_timestamp_seconds",
+        "The start of the latest day whose trade bill was checked, or 0 if none was.",
+        ("account",),
+        {(name,): start_of_day(day) if day else 0 for name, day in days.items()},
     )
     yield from _webhooks(change)
 

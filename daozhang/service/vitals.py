@@ -1,11 +1,13 @@
 """How the ledger stands. Each query follows an index of open rows, whatever the table's size."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import sqlalchemy as sa
 
 from daozhang.ledger import schema
 from daozhang.model.cases import Reason
+from daozhang.model.reconciliation import BillStatus, BillType
 from daozhang.model.states import Kind, PayoutState
 
 _case, _payout = schema.cases.c, schema.payouts.c
@@ -67,3 +69,16 @@ def overdue_records(sql: sa.Connection, due_before: float) -> int:
         ).scalar_one()
         for table in (schema.payments, schema.payouts)
     )
+
+
+def last_reconciled(sql: sa.Connection, merchant: str) -> date | None:
+    """The latest day whose trade bill was checked."""
+    bill = schema.bill_days.c
+    day = sql.scalar(
+        sa.select(bill.day)
+        .where(bill.merchant == merchant, bill.bill == BillType.TRADE)
+        .where(bill.status.in_([status for status in BillStatus if status.is_checked]))
+        .order_by(bill.day.desc())
+        .limit(1)
+    )
+    return date.fromisoformat(day) if day else None

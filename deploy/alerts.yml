@@ -1,0 +1,100 @@
+# Prometheus alert rules. Every process reports the ledger's gauges, so rules take their max.
+groups:
+  - name: daozhang-money
+    rules:
+      - alert: DaozhangMoneyUnknown
+        expr: >
+          max by (account, kind) (daozhang_unknown_yuan)
+          and max by (account, kind) (daozhang_unknown_oldest_seconds) > 900
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.account }}: ¥{{ $value }} of {{ $labels.kind }}s is unknown, some for over 15 minutes"
+          description: The money may have left. Do not pay it again by other means.
+      - alert: DaozhangCasesOpen
+        expr: max by (account, reason) (daozhang_open_cases) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: {{ $value }} open {{ $labels.reason }} cases"
+      - alert: DaozhangNotReconciled
+        expr: time() - max by (account) (daozhang_last_reconciled_day_timestamp_seconds > 0) > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: the bill of the day before yesterday is still unchecked"
+      - alert: DaozhangNeverReconciled
+        expr: max by (account) (daozhang_last_reconciled_day_timestamp_seconds) == 0
+        for: 2d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: no bill has ever been checked"
+
+  - name: daozhang-channels
+    rules:
+      - alert: DaozhangChannelFailing
+        expr: >
+          sum by (account) (rate(daozhang_channel_call_seconds_count{outcome=~"unknown|not_sent"}[5m]))
+          / sum by (account) (rate(daozhang_channel_call_seconds_count[5m])) > 0.2
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.account }}: {{ $value | humanizePercentage }} of calls get no answer"
+      - alert: DaozhangChannelSlow
+        expr: >
+          histogram_quantile(0.95,
+          sum by (account, le) (rate(daozhang_channel_call_seconds_bucket[5m]))) > 2.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: one call in twenty takes over 2.5 seconds"
+      - alert: DaozhangCallsHeldBack
+        expr: sum by (account, code) (rate(daozhang_calls_held_back_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: calls keep being held back as {{ $labels.code }}"
+      - alert: DaozhangCallbacksRefused
+        expr: sum by (account) (increase(daozhang_callbacks_refused_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.account }}: callbacks do not verify"
+          description: A key may have changed. Run `daozhang doctor`.
+
+  - name: daozhang-delivery
+    rules:
+      - alert: DaozhangWebhookBehind
+        expr: max by (endpoint) (daozhang_webhook_lag_seconds) > 600
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.endpoint }}: an event has waited for {{ $value | humanizeDuration }}"
+      - alert: DaozhangWebhookGivenUp
+        expr: max by (endpoint) (daozhang_webhook_failed_events) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.endpoint }}: {{ $value }} events were given up"
+          description: Mend the endpoint, then run `daozhang webhooks replay NAME --failed`.
+      - alert: DaozhangRobotFailing
+        expr: sum by (robot) (increase(daozhang_alerts_failed_total[10m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Chat robot {{ $labels.robot }} takes no messages"
+
+  - name: daozhang-processes
+    rules:
+      - alert: DaozhangProcessMissing
+        expr: absent(daozhang_process{role="api"}) or absent(daozhang_process{role="worker"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.role }} process is running"
+      - alert: DaozhangPartUnreachable
+        expr: min by (part) (daozhang_reachable) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A process gets no answer from {{ $labels.part }}"
+      - alert: DaozhangRecordsOverdue
+        expr: max(daozhang_overdue_records) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} records are overdue: the workers are down or cannot keep up"

@@ -1,0 +1,143 @@
+"""A chat hears of each incident once, and again when it is over."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+
+import pytest
+from aiohttp import web
+
+from daozhang.channels.http import network_transport
+from daozhang.config.outlets import RobotSettings
+from daozhang.model.cases import Reason
+from daozhang.model.clock import HOUR, MINUTE
+from daozhang.service import robots
+from daozhang.workers.alerts import Alerts
+from daozhang.workers.worker import run_reporting
+from tests.production.rig import Clock, bare_service, open_cases
+from tests.support.databases import ALL_DATABASES
+from tests.support.stack import until
+
+
+@pytest.fixture
+async def transport():
+    async with network_transport() as transport:
+        yield transport
+
+
+@pytest.fixture
+def chat(receiver):
+    receiver.answer = lambda post: web.json_response({"errcode": 0, "code": 0})
+    return {"chat": {"kind": "wecom", "url": f"{receiver.url}/send?key=hush"}}
+
+
+def heard(receiver):
+    texts = [post.json["text"]["content"] for post in receiver.posts]
+    receiver.posts.clear()
+    return texts
+
+
+@pytest.mark.parametrize("database", ALL_DATABASES)
+async def test_many_cases_and_two_workers_make_one_alert_and_one_recovery(
+    receiver, chat, transport, ledger_url
+):
+    clock = Clock()
+    async with bare_service(ledger_url, clock, alerts=chat) as service:
+        workers = [Alerts(service.core, "chat", transport) for _ in range(2)]
+
+        async def after(seconds):
+            clock.ahead += seconds
+            await asyncio.gather(*(worker.announce() for worker in workers))
+            return heard(receiver)
+
+        cases = await open_cases(service, *map(str, range(20)))
+        [alert] = await after(0)
+        assert "[ALERT] wechat unknown_number: 20 open, ¥30.00" in alert
+
+        cases += await open_cases(service, "one more")
+        assert await after(MINUTE) == []
+        [reminder] = await after(HOUR)
+        assert "[GROWING] wechat unknown_number: 21 open" in reminder
+
+        for case in cases:
+            await service.operations.close_case(case.id, "lin", "refunded in the portal")
+        assert await after(MINUTE) == []
+        [recovery] = await after(2 * MINUTE)
+        assert recovery.endswith("[RESOLVED] wechat unknown_number")
+        assert await after(HOUR) == []
+
+
+async def test_a_refusal_in_a_200_is_tried_again_and_long_news_is_split(
+    receiver, chat, transport, ledger_url
+):
+    async with bare_service(ledger_url, alerts=chat) as service:
+        alerts = Alerts(service.core, "chat", transport)
+        for reason in Reason:
+            await open_cases(service, reason, reason=reason)
+        accept = receiver.answer
+        receiver.answer = lambda post: web.json_response({"errcode": 45009, "errmsg": "too often"})
+        await alerts.announce()
+        [refused] = heard(receiver)
+
+        receiver.answer = accept
+        for _ in range(8):
+            await alerts.announce()
+
+    texts = heard(receiver)
+    assert texts[0] == refused and max(len(t.encode()) for t in texts) <= robots.MAX_TEXT_BYTES
+    assert all("".join(texts).count(f"wechat {reason}:") == 1 for reason in Reason)
+
+
+async def test_the_worker_tells_of_an_endpoint_that_falls_behind(receiver, chat, ledger_url):
+    accept, clock = receiver.answer, Clock()
+    receiver.answer = lambda post: (
+        web.Response(status=500) if post.path == "/hook" else accept(post)
+    )
+    changes = {"alerts": chat, "webhooks": {"shop": receiver.endpoint()}}
+    async with bare_service(ledger_url, clock, **changes) as service:
+        await open_cases(service, "unheard")
+        clock.ahead = 11 * MINUTE
+        async with run_reporting(service.core):
+            await until(lambda: any(b"webhooks.shop behind" in p.body for p in receiver.posts))
+
+
+def sha256_mac(key, message):
+    return base64.b64encode(hmac.new(key, message, hashlib.sha256).digest()).decode()
+
+
+async def test_each_robot_gets_its_own_shape_and_signature_and_no_markup(receiver, chat, transport):
+    for kind in ("wecom", "dingtalk", "feishu"):
+        robot = RobotSettings(kind=kind, url=f"{receiver.url}/send?token=t", secret="SEC1")
+        await robots.tell(transport, robot, '<at user_id="all"> a@all', 1_800_000_000.5)
+
+    wecom, dingtalk, feishu = receiver.posts
+    text = '＜at user_id="all"＞ a＠all'
+    assert wecom.json == dingtalk.json == {"msgtype": "text", "text": {"content": text}}
+    assert wecom.query == feishu.query == {"token": "t"}
+    assert dingtalk.query == {
+        "token": "t",
+        "timestamp": "1800000000500",
+        "sign": sha256_mac(b"SEC1", b"1800000000500\nSEC1"),
+    }
+    assert feishu.json == {
+        "msg_type": "text",
+        "content": {"text": text},
+        "timestamp": "1800000000",
+        "sign": sha256_mac(b"1800000000\nSEC1", b""),
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "complaint"),
+    [
+        ("dingtalk", '{"errcode": 310000, "errmsg": "sign not match"}', "errcode 310000"),
+        ("feishu", '{"code": 19021, "msg": "sign match fail"}', "code 19021"),
+        ("feishu", '{"errcode": 0}', "not a feishu robot"),
+        ("wecom", "<html>Sign in</html>", "not a wecom robot"),
+    ],
+)
+async def test_only_a_robots_own_yes_counts_as_sent(receiver, transport, kind, body, complaint):
+    receiver.answer = lambda post: web.Response(text=body)
+    with pytest.raises(robots.RobotError, match=complaint):
+        await robots.tell(transport, RobotSettings(kind=kind, url=receiver.url), "hello", 0)
