@@ -16,7 +16,7 @@ x-daozhang: &daozhang
 x-process: &process
   <<: *daozhang
   restart: unless-stopped
-  stop_grace_period: 40s  # Longer than a channel call, so that those in flight finish.
+  stop_grace_period: 60s  # Longer than a channel call, so that those in flight finish.
   depends_on:
     migrate:
       condition: service_completed_successfully

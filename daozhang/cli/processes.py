@@ -21,7 +21,7 @@ Speed = Annotated[
 _DEV_IS_READY = """\
 daozhang is ready. Ctrl-C stops it.
 
-  API          {at.api}  (reference: {at.api}/docs)
+  API          {at.api}  (described by /openapi.json)
   Console      {at.api}/console
   Sandbox      {at.sandbox}/_sandbox/
   Temporal UI  {at.temporal_ui}
