@@ -202,7 +202,7 @@ def record_report(
     elif report.status in DEAD:
         _record_death(change, payout, attempt, report, queried)
     elif attempt.status is PayoutStatus.TO_MERCHANT:
-        return  # Nothing follows that, so this is old news.
+        _end_doubt(payout)  # Nothing follows that, so any other status is old news.
     elif payout.is_final and not queried:
         sends.ask_again(attempt, change.now)  # A callback may be a day old.
     else:
