@@ -18,7 +18,7 @@ def test_every_story_agrees_fits_80_columns_and_leaves_nothing(tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("│ agrees") == len(stories.STORIES)
-    assert "系统繁忙" in result.stdout and "SYSTEM_ERROR" in result.stdout
+    assert "系统繁忙" in result.stdout and "transfer: unknown" in result.stdout
     assert max(map(cell_len, result.stdout.splitlines())) <= 80
     assert "…" not in result.stdout
     assert list(tmp_path.iterdir()) == []
