@@ -5,7 +5,16 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from daozhang.api import callbacks, events, liveness, operations, payments, payouts, webhooks
+from daozhang.api import (
+    callbacks,
+    events,
+    liveness,
+    operations,
+    payments,
+    payouts,
+    reconciliation,
+    webhooks,
+)
 from daozhang.api.guard import Guard, Tokens
 from daozhang.api.problems import HANDLERS, ProblemDocument
 from daozhang.api.routing import SECURITY_SCHEME
@@ -43,5 +52,6 @@ def create_app(service: Daozhang) -> FastAPI:
     app.include_router(events.router)
     app.include_router(operations.router)
     app.include_router(webhooks.router)
+    app.include_router(reconciliation.router)
     app.include_router(liveness.router)
     return app

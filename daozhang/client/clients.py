@@ -10,6 +10,7 @@ from daozhang.client.exchange import Steps
 from daozhang.client.feed import AsyncEventFeed, EventFeed
 from daozhang.client.merchant import MerchantCalls
 from daozhang.client.operators import OperatorCalls
+from daozhang.client.reconciliation import ReconciliationCalls
 
 T = TypeVar("T")
 
@@ -22,6 +23,7 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 class _Calls(
     MerchantCalls,
     OperatorCalls,
+    ReconciliationCalls,
 ):
     """Every group of calls."""
 

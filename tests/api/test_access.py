@@ -57,12 +57,12 @@ ALLOWED = {
     "POST /v1/webhooks/{name}/replay": OPERATE,
     "GET /v1/reconciliation/report": RECONCILE,
     "GET /v1/reconciliation/export": RECONCILE,
+    "POST /v1/accounts/{account}/bills": RECONCILE,
     "GET /v1/accounts/{account}/bills/{day}": RECONCILE,
     "POST /v1/accounts/{account}/bills/{day}/reconcile": RECONCILE,
     "GET /v1/accounts/{account}/bills/{day}/originals/{sha256}": RECONCILE,
     "POST /notify/{account}": ANYONE,
     "GET /healthz": ANYONE,
-    "GET /readyz": ANYONE,
     "GET /readyz": ANYONE,
     "GET /openapi.json": ANYONE,
 }

@@ -139,5 +139,5 @@ async def running_stack(
         service = callbacks.service = await exits.enter_async_context(Daozhang.open(settings))
         client = await temporal.connect(settings.temporal)
         if worker:
-            await exits.enter_async_context(run_worker(service, client))
+            await exits.enter_async_context(run_worker(service, client, reconciles=False))
         yield Stack(service, sandbox, client, callbacks, table)

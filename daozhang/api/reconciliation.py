@@ -1,0 +1,95 @@
+"""Reconciliation's routes. The ledger records the token's name beside an uploaded bill."""
+
+import asyncio
+import tempfile
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from daozhang.api.routing import AnyId, Caller, Service, answer, needs, new_router
+from daozhang.model.access import Permission
+from daozhang.model.reconciliation import MAX_UPLOAD_BYTES, DayReport, Report
+from daozhang.reconciliation.reconciler import Reconciler
+from daozhang.reconciliation.reports import MAX_PAGE, Format, Reports, Table
+
+router = new_router("reconciliation")
+
+_RECONCILES = needs(Permission.RECONCILE)
+_DAY: dict[str, Any] = {"openapi_extra": _RECONCILES, "response_model": DayReport}
+_BYTES = "application/octet-stream"
+_TAKES_A_FILE = needs(Permission.RECONCILE, max_body_bytes=MAX_UPLOAD_BYTES) | {
+    "requestBody": {"required": True, "content": {_BYTES: {}}}
+}
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
+
+
+@router.get("/v1/reconciliation/report", openapi_extra=_RECONCILES, response_model=Report)
+async def get_report(
+    first: date, last: date, service: Service, account: str | None = None
+) -> Response:
+    """Each day's bills from `first` to `last`, and their totals."""
+    return answer(await Reports(service).period(first, last, account))
+
+
+@router.get("/v1/reconciliation/export", openapi_extra=_RECONCILES, response_class=Response)
+async def export_report(
+    first: date,
+    last: date,
+    service: Service,
+    account: str | None = None,
+    format: Format = "xlsx",
+    table: Table = "days",
+) -> Response:
+    """A workbook holds both tables; a CSV file, the one that `table` names."""
+    file = await Reports(service).export(first, last, account, format=format, table=table)
+    return Response(file.content, headers=_saved_as(file.name), media_type=file.media_type)
+
+
+@router.post("/v1/accounts/{account}/bills", openapi_extra=_TAKES_A_FILE, response_model=DayReport)
+async def upload_bill(
+    account: AnyId, request: Request, service: Service, caller: Caller, day: date | None = None
+) -> Response:
+    """Check a bill from the merchant portal. The body is the file itself."""
+    service.core.context.account(account)
+    with tempfile.NamedTemporaryFile() as file:
+        async for chunk in request.stream():
+            await asyncio.to_thread(file.write, chunk)
+        file.flush()
+        reconciler = Reconciler(service)
+        found = await reconciler.reconcile_file(account, Path(file.name), by=caller.name, day=day)
+    return answer(found)
+
+
+@router.get("/v1/accounts/{account}/bills/{day}", **_DAY)
+async def get_day(
+    account: AnyId,
+    day: date,
+    service: Service,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+    offset: int = 0,
+) -> Response:
+    """A day's bills, their originals, and a page of differences."""
+    return answer(await Reports(service).day(account, day, limit=limit, offset=offset))
+
+
+@router.post("/v1/accounts/{account}/bills/{day}/reconcile", **_DAY)
+async def reconcile_day(account: AnyId, day: date, service: Service) -> Response:
+    """Download and check the day's bills now."""
+    return answer(await Reconciler(service).reconcile_day(account, day))
+
+
+@router.get(
+    "/v1/accounts/{account}/bills/{day}/originals/{sha256}",
+    openapi_extra=_RECONCILES,
+    response_class=Response,
+)
+async def get_original(account: AnyId, day: date, sha256: AnyId, service: Service) -> Response:
+    """A bill exactly as it was downloaded or uploaded."""
+    name, content = await Reports(service).original(account, day, sha256)
+    return StreamingResponse(content, headers=_saved_as(name), media_type=_BYTES)

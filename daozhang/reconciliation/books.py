@@ -1,0 +1,193 @@
+"""The ledger's side of a comparison: what it holds under a number, and what a bill must list."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from daozhang.ledger.schema import payment_attempts, payments, payout_attempts, payouts
+from daozhang.model.clock import DAY, MINUTE, start_of_day
+from daozhang.model.outcomes import PayoutStatus
+from daozhang.model.reconciliation import BillType
+from daozhang.model.standing import Finding
+from daozhang.model.states import AttemptState, ChannelName, Kind, Ref
+from daozhang.reconciliation.subject import BOTH_SIDES, Sides, Subject
+
+MIDNIGHT_MARGIN = 10 * MINUTE  # How far a bill's time for something may be from the ledger's.
+_PAYEE_CONFIRMS_WITHIN = DAY
+_SLICE_ROWS = 20_000
+
+# A refund is billed once accepted. A transfer may be billed only once the payee has it.
+BILLED = (
+    PayoutStatus.PROCESSING,
+    PayoutStatus.AWAITING_PAYEE,
+    PayoutStatus.ABNORMAL,
+    PayoutStatus.TO_MERCHANT,
+    PayoutStatus.SUCCEEDED,
+)
+
+_trade, _payout = payment_attempts.c, payout_attempts.c
+_TRADES = payment_attempts.join(payments, payments.c.id == _trade.record_id)
+_PAYOUTS = payout_attempts.join(
+    payouts, (payouts.c.kind == _payout.kind) & (payouts.c.id == _payout.record_id)
+).outerjoin(
+    payment_attempts,
+    (_trade.kind == Kind.PAYMENT)
+    & (_trade.record_id == payouts.c.payment_id)
+    & (_trade.ordinal == payouts.c.payment_attempt),
+)
+
+
+class Entry(NamedTuple):
+    """One attempt, with as much of its record as a comparison needs."""
+
+    kind: Kind
+    channel: ChannelName
+    merchant: str
+    number: str
+    record_id: str
+    ordinal: int
+    channel_id: str | None
+    disputed: bool
+    finding: Finding
+    code: str | None
+    amount_fen: int
+    forced: bool
+    created_at: float
+    status: AttemptState | PayoutStatus | None
+    at: float | None  # When it was paid, or first sent.
+    until: float | None  # By when its last send had landed.
+    payment_number: str | None
+    cancelled: bool
+    imported: bool
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.record_id)
+
+    @property
+    def must_be_billed(self) -> bool:
+        if self.kind is Kind.PAYMENT:
+            return self.status is AttemptState.PAID
+        if self.kind is Kind.TRANSFER:
+            return self.status is PayoutStatus.SUCCEEDED
+        return self.status in BILLED
+
+    @property
+    def may_yet_be_billed(self) -> bool:
+        return self.status in BILLED and not self.must_be_billed
+
+    @property
+    def billed_between(self) -> tuple[float, float]:
+        at = self.at or self.created_at
+        latest = max(at, self.until or 0)
+        if self.kind is Kind.TRANSFER and self.channel is ChannelName.WECHAT:
+            latest += _PAYEE_CONFIRMS_WITHIN
+        return at - MIDNIGHT_MARGIN, latest + MIDNIGHT_MARGIN
+
+
+def _entries(attempts: sa.Table, records: sa.Table, source: sa.FromClause, *more: Any) -> Any:
+    return (
+        sa.select(
+            *(attempts.c[name] for name in Entry._fields[:10]),
+            *(records.c[name] for name in Entry._fields[10:13]),
+            *more,
+        )
+        .select_from(source)
+        .where(attempts.c.number.in_(sa.bindparam("numbers", expanding=True)))
+    )
+
+
+_TRADE_ENTRIES = _entries(
+    payment_attempts,
+    payments,
+    _TRADES,
+    *(_trade.state, _trade.paid_at, sa.null(), sa.null()),
+    *(_trade.cancel_at.is_not(None), _trade.scene.is_(None)),
+)
+_PAYOUT_ENTRIES = _entries(
+    payout_attempts,
+    payouts,
+    _PAYOUTS,
+    *(_payout.status, _payout.first_sent_at, _payout.quiet_at, _trade.number),
+    *(sa.false(), sa.false()),
+)
+
+
+class Books:
+    """What one merchant's ledger holds under a batch of numbers."""
+
+    def __init__(self, sql: sa.Connection, merchant: str, numbers: Collection[str | None]) -> None:
+        self._merchant = merchant
+        wanted = {"numbers": sorted({number for number in numbers if number})}
+        self._entries = {
+            (entry.kind, entry.merchant, entry.number): entry
+            for statement in (_TRADE_ENTRIES, _PAYOUT_ENTRIES)
+            for entry in map(Entry._make, sql.execute(statement, wanted))
+        }
+
+    def own(self, kind: Kind) -> list[Entry]:
+        """The entries whose numbers are of the ledger's own making, or imported."""
+        found = (
+            e for e in self._entries.values() if (e.kind, e.merchant) == (kind, self._merchant)
+        )
+        return sorted(found, key=lambda entry: entry.number)
+
+    def find(self, kind: Kind, number: str | None, of_payment: str | None = None) -> Entry | None:
+        """Alipay's refund numbers are unique only within a trade, so a refund names its payment."""
+        own = self._entries.get((kind, self._merchant, number or ""))
+        if own and own.payment_number == of_payment:
+            return own
+        return self._entries.get((kind, f"{self._merchant}/{of_payment}", number or ""))
+
+
+def kinds_listed(bill: BillType, sides: Sides) -> list[Kind]:
+    if bill is BillType.FUNDS:
+        return [Kind.TRANSFER] if sides.first else []
+    return [kind for kind, listed in zip((Kind.PAYMENT, Kind.REFUND), sides, strict=True) if listed]
+
+
+def _settled(subject: Subject, kind: Kind) -> tuple[sa.Select[Any], sa.ColumnElement[float]]:
+    """The merchant's money that the channel has confirmed, and the column that dates it."""
+    if kind is Kind.PAYMENT:
+        row = _trade.number + ",," + sa.cast(payments.c.amount_fen, sa.String)
+        own = (_trade.merchant == subject.merchant) & (_trade.state == AttemptState.PAID)
+        return sa.select(row).select_from(_TRADES).where(own), _trade.paid_at
+    amount = sa.cast(payouts.c.amount_fen, sa.String)
+    row = _payout.number + "," + sa.func.coalesce(_trade.number, "") + "," + amount
+    own = (_payout.merchant == subject.merchant) & (_payout.kind == kind)
+    confirmed = _payout.status.in_(BILLED) & ~payouts.c.forced
+    return sa.select(row).select_from(_PAYOUTS).where(own, confirmed), _payout.first_sent_at
+
+
+def expects_lines(sql: sa.Connection, subject: Subject) -> bool:
+    start = start_of_day(subject.day)
+    for kind in kinds_listed(subject.bill, BOTH_SIDES):
+        rows, at = _settled(subject, kind)
+        if sql.scalar(rows.where(at >= start, at < start + DAY).limit(1)):
+            return True
+    return False
+
+
+def settled_as_csv(sql: sa.Connection, subject: Subject, kind: Kind) -> Iterator[tuple[str, int]]:
+    """The day's `number,payment_number,amount_fen`, in slices, each with its count of rows.
+
+    The database joins the text, since a Python object for each row costs more than all the
+    matching and holds the interpreter's lock. No number of ours holds a comma.
+    """
+    if sql.dialect.name in ("mysql", "mariadb"):
+        sql.exec_driver_sql("SET SESSION group_concat_max_len = 1073741824")
+    rows, at = _settled(subject, kind)
+    joined = sa.func.aggregate_strings(rows.selected_columns[0], "\n")
+    as_text = rows.with_only_columns(joined, sa.func.count())
+    attempts = payment_attempts if kind is Kind.PAYMENT else payout_attempts
+    times = sa.select(at).where(attempts.c.merchant == subject.merchant).order_by(at)
+    start = start_of_day(subject.day)
+    midnight = start + DAY
+    while start < midnight:
+        further = times.where(at > start, at < midnight).offset(_SLICE_ROWS).limit(1)
+        end = sql.scalar(further) or midnight
+        text, count = sql.execute(as_text.where(at >= start, at < end)).one()
+        if count:
+            yield text, count
+        start = end

@@ -1,0 +1,98 @@
+"""A bill's cases: one for all its differences of a kind, and one if it cannot be had."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from daozhang.ledger.bills import BillDay, BillDifference
+from daozhang.ledger.rows import Case
+from daozhang.ledger.schema import bill_differences
+from daozhang.model.cases import Reason
+from daozhang.model.clock import in_beijing
+from daozhang.model.money import to_yuan
+from daozhang.model.reconciliation import Result
+from daozhang.reconciliation.subject import Subject
+from daozhang.rules.change import Change
+
+EXAMPLES = 20
+_WHAT = {
+    Result.MISSED: "moved at the channel but not in the ledger",
+    Result.ONLY_IN_BILL: "under numbers that the ledger lacks",
+    Result.ONLY_HERE: "in the ledger but not in the bill",
+    Result.AMOUNT_MISMATCH: "with another amount in the ledger",
+    Result.DUPLICATE_LINE: "listed again",
+    Result.REFUNDED_ELSEWHERE: "given back outside daozhang",
+}
+_EVIDENCE = ("kind", "number", "payment_number", "channel_id", "record_id", "line")
+
+AT_STAKE = sa.func.coalesce(bill_differences.c.bill_fen, bill_differences.c.ledger_fen)
+
+
+def reason_for(result: Result) -> Reason:
+    return Reason(f"bill_{result}")
+
+
+class BillCases:
+    """The caller holds the lock on the bill's row."""
+
+    def __init__(self, change: Change, subject: Subject, row: BillDay) -> None:
+        self._change = change
+        self._subject = subject
+        self._row = row
+
+    def latest(self, reason: Reason) -> Case | None:
+        return self._change.find_loose_case(self._key(reason)) if self._count(reason) else None
+
+    def current(self, reason: Reason) -> Case | None:
+        case = self.latest(reason)
+        return case if case and case.closed_at is None else None
+
+    def open(self, reason: Reason, amount_fen: int, detail: str, **evidence: object) -> Case:
+        """A case is never reopened, so what is new after it has closed gets the next one."""
+        row = self._row
+        row.generations = row.generations | {reason.value: self._count(reason) + 1}
+        account = self._subject.account.name
+        evidence = {"day": row.day, "bill": row.bill.value, **evidence}
+        return self._change.open_loose_case(
+            self._key(reason), reason, account, amount_fen, detail, **evidence
+        )
+
+    def close(self, reason: Reason, note: str) -> None:
+        if case := self.current(reason):
+            self._change.close_case(case, None, note=note)
+
+    def open_for(self, alike: Sequence[BillDifference]) -> Case:
+        result, amount_fen = alike[0].result, sum(d.bill_fen or d.ledger_fen or 0 for d in alike)
+        detail = self._detail(result, len(alike), amount_fen)
+        evidence = _evidence(len(alike), alike)
+        return self.open(reason_for(result), amount_fen, detail, **evidence)
+
+    def restate(
+        self, case: Case, count: int, amount_fen: int, examples: Sequence[BillDifference]
+    ) -> None:
+        case.amount_fen = amount_fen
+        case.detail = self._detail(examples[0].result, count, amount_fen)
+        case.evidence = case.evidence | _evidence(count, examples)
+
+    def _detail(self, result: Result, count: int, amount_fen: int) -> str:
+        row = self._row
+        return (
+            f"The {row.bill} bill of {row.day}: {count:,} {_WHAT[result]}, "
+            f"{to_yuan(amount_fen)} yuan in all."
+        )
+
+    def _count(self, reason: Reason) -> int:
+        return int(self._row.generations.get(reason.value, 0))
+
+    def _key(self, reason: Reason) -> str:
+        row = self._row
+        return f"{reason}\n{row.merchant}\n{row.bill}\n{row.day}\n{self._count(reason)}"
+
+
+def _evidence(count: int, differences: Sequence[BillDifference]) -> dict[str, object]:
+    examples = [
+        {name: getattr(found, name) for name in (*_EVIDENCE, "bill_fen", "ledger_fen", "note")}
+        | {"at": in_beijing(found.at).isoformat()}
+        for found in sorted(differences[:EXAMPLES], key=lambda found: (found.at, found.id))
+    ]
+    return {"count": count, "examples": examples}

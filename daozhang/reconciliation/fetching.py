@@ -1,0 +1,63 @@
+"""Asks a channel for a bill, and tells "not ready" from "no trades" and from "broken"."""
+
+from typing import NamedTuple
+
+from daozhang.channels.base import BillFiles, BillNotReady
+from daozhang.model.clock import DAY, HOUR, start_of_day
+from daozhang.model.outcomes import Cause, Refused
+from daozhang.model.reconciliation import BillStatus, BillType, ready_at
+from daozhang.reconciliation import books
+from daozhang.reconciliation.subject import Subject
+from daozhang.service.calls import journal_call
+from daozhang.service.core import Core
+
+OPERATION = "download_bill"
+OVERDUE_AFTER = 20 * HOUR  # From when a bill should be ready.
+_QUIET_DAY_AFTER = 4 * HOUR
+
+
+class NoBill(NamedTuple):
+    status: BillStatus
+    detail: str
+
+
+_NO_TRADES = NoBill(BillStatus.NO_TRADES, "The channel says that there were no trades.")
+
+
+async def fetch(core: Core, subject: Subject) -> tuple[bytes, ...] | NoBill:
+    account, day = subject.account.name, subject.day
+    answer = await core.gate.call(
+        account, OPERATION, lambda channel: channel.fetch_bill(subject.bill.value, day)
+    )
+    await core.change(
+        lambda change: journal_call(change, account, OPERATION, answer, source="bill")
+    )
+    outcome, late = answer.outcome, core.clock() - ready_at(day)
+    if isinstance(outcome, BillFiles) and outcome.files:
+        return outcome.files
+    # Only the sandbox answers about a day before its end, and only once it has made the bills.
+    made = late >= 0 or core.clock() < start_of_day(day) + DAY
+    expected = await core.ledger.read(lambda sql: books.expects_lines(sql, subject))
+    match outcome:
+        case BillFiles() if made:
+            return _NO_TRADES
+        case BillFiles():
+            return NoBill(BillStatus.NOT_READY, 'Before 10:00, "no trades" may mean "not yet".')
+        case BillNotReady(may_be_empty=True) if made and (
+            late < 0 or late >= (OVERDUE_AFTER if expected else _QUIET_DAY_AFTER)
+        ):
+            return _NO_TRADES
+        case BillNotReady(code=code):
+            return NoBill(BillStatus.NOT_READY, f"The channel has not made it yet ({code}).")
+        case Refused(cause=cause) if cause is not Cause.THROTTLE:
+            said = f"{outcome.code} {outcome.message}".strip()
+            # A merchant that makes no transfers may have no such balance, or no right to its bill.
+            needless = subject.bill is BillType.FUNDS and late >= 0 and not expected
+            if needless or (cause is Cause.OTHER and not expected) or outcome.code == "NOT_OFFERED":
+                return NoBill(BillStatus.NOT_OFFERED, f"The channel has no such bill ({said}).")
+            return NoBill(BillStatus.UNAVAILABLE, f"The channel refused ({said}).")
+    if outcome.code in ("BILL_DAMAGED", "REPLY_TOO_LARGE"):
+        return NoBill(
+            BillStatus.BROKEN, f"The download is unusable: {getattr(outcome, 'message', '')}."
+        )
+    return NoBill(BillStatus.UNAVAILABLE, f"The channel did not answer ({outcome.code}).")

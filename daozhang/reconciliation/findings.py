@@ -1,0 +1,150 @@
+"""Looks into what pairing left over: judge each line, query, and judge it again."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import sqlalchemy as sa
+
+from daozhang.ledger.bills import BillDifference
+from daozhang.model.reconciliation import DifferenceState, Result, day_of
+from daozhang.model.states import Kind
+from daozhang.reconciliation import neighbours
+from daozhang.reconciliation.books import Books, Entry
+from daozhang.reconciliation.queries import Heard, Queries, each
+from daozhang.reconciliation.subject import Subject, batches
+from daozhang.reconciliation.verdicts import Fine, Line, Verdict, judge, numbers_of
+from daozhang.rules.change import as_key
+from daozhang.service.daozhang import Daozhang
+
+Progress = Callable[[str, int, int], None]
+"""Is told the stage, and how many of its steps are done out of how many (0 if not known)."""
+
+
+@dataclass
+class Findings:
+    differences: list[BillDifference] = field(default_factory=list)
+    crossings: set[tuple[Kind, str]] = field(default_factory=set)
+    figures: Counter[str] = field(default_factory=Counter)
+    unanswered: int = 0
+
+
+class Inquiry:
+    def __init__(self, service: Daozhang, subject: Subject, progress: Progress) -> None:
+        self._ledger = service.core.ledger
+        self._subject = subject
+        self._progress = progress
+        self._queries = Queries(service, subject)
+        self.findings = Findings()
+
+    async def look_into_lines(self, unpaired: Iterable[list[Line]], count: int) -> None:
+        done = 0
+        for lines in unpaired:
+            self._progress("Looking into lines", done, count)
+            await self._look_into(lines)
+            done += len(lines)
+
+    async def _look_into(self, lines: list[Line]) -> None:
+        def judged(sql: sa.Connection) -> list[Verdict]:
+            books = Books(sql, self._subject.merchant, numbers_of(lines))
+            return [judge(self._subject, books, line) for line in lines]
+
+        heard: dict[Line, Heard] = {}
+
+        async def ask(verdict: Verdict) -> None:
+            heard[verdict.line] = await self._queries.about_line(verdict)
+
+        before = await self._ledger.read(judged)
+        await each(filter(self._needs_query, before), ask)
+        after = await self._ledger.read(judged) if heard else before
+        for was, now in zip(before, after, strict=True):
+            self._conclude(was, now, heard.get(was.line, Heard()))
+
+    def _needs_query(self, verdict: Verdict) -> bool:
+        if verdict.result is Result.ONLY_IN_BILL:
+            return verdict.line.number is not None and self._queries.may_seek_evidence()
+        differs = isinstance(verdict.result, Result) and not verdict.line.copy
+        return differs or verdict.recheck
+
+    def _conclude(self, was: Verdict, now: Verdict, heard: Heard) -> None:
+        findings, line, entry = self.findings, now.line, now.entry
+        share = now.result.value if isinstance(now.result, Fine) else "differing"
+        findings.figures.update({share: 1, f"{share}_fen": line.settled_fen})
+        findings.unanswered += not heard.answered
+        if entry and now.is_of_entry and entry.at and day_of(entry.at) != self._subject.day:
+            findings.crossings.add((entry.kind, entry.number))
+        if isinstance(now.result, Result):
+            self._add_line(now.result, DifferenceState.OPEN, now, heard)
+        elif isinstance(was.result, Result):
+            self._add_line(was.result, DifferenceState.REPAIRED, now, Heard(heard.note))
+        elif _is_overturned(was, now):
+            self._add_line(Result.MISSED, DifferenceState.REPAIRED, now, Heard(heard.note))
+
+    def _add_line(
+        self, result: Result, state: DifferenceState, verdict: Verdict, heard: Heard
+    ) -> None:
+        line, entry = verdict.line, verdict.entry
+        number = line.number or line.channel_id or f"line {line.line}"
+        self.findings.differences.append(
+            BillDifference(
+                **self._subject.key,
+                id=_id(result, line.kind, number, line.payment_number, line.copy),
+                result=result,
+                state=state,
+                kind=line.kind,
+                number=as_key(number) or "",
+                payment_number=as_key(line.payment_number),
+                channel_id=as_key(line.channel_id),
+                record_id=entry.record_id if entry else None,
+                line=line.line,
+                at=line.at,
+                bill_fen=line.amount_fen,
+                ledger_fen=entry.amount_fen if entry and verdict.is_of_entry else None,
+                note=heard.note,
+                case_id=heard.case_id,
+            )
+        )
+
+    async def look_into_records(self, unlisted: Mapping[Kind, Sequence[str]]) -> None:
+        """Settled records of the day that its bill lacks."""
+        done, count = 0, sum(map(len, unlisted.values()))
+        for kind, numbers in unlisted.items():
+            for some in batches(numbers):
+                self._progress("Looking for records", done, count)
+                find = partial(neighbours.missing, subject=self._subject, kind=kind, numbers=some)
+                await each(await self._ledger.read(find), self._add_record)
+                done += len(some)
+
+    async def _add_record(self, missing: tuple[Entry, DifferenceState]) -> None:
+        (entry, state), heard = missing, Heard()
+        if state is DifferenceState.OPEN and self._queries.may_seek_evidence():
+            heard = await self._queries.about_entry(entry)
+        self.findings.differences.append(
+            BillDifference(
+                **self._subject.key,
+                id=_id(Result.ONLY_HERE, entry.kind, entry.number),
+                result=Result.ONLY_HERE,
+                state=state,
+                kind=entry.kind.value,
+                number=entry.number,
+                payment_number=entry.payment_number,
+                channel_id=entry.channel_id,
+                record_id=entry.record_id,
+                at=entry.at or entry.created_at,
+                ledger_fen=entry.amount_fen,
+                note=heard.note,
+            )
+        )
+
+
+def _is_overturned(was: Verdict, now: Verdict) -> bool:
+    """Whether a failure or a forced result gave way to money that the channel has confirmed."""
+    if not (was.entry and now.entry and now.entry.must_be_billed):
+        return False
+    return was.recheck and not was.entry.must_be_billed
+
+
+def _id(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:32]

@@ -1,0 +1,180 @@
+"""The signed queries that a bill prompts. A line never changes the ledger; their answers do."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from daozhang.channels.base import Channel, RefundOrder
+from daozhang.ledger.rows import Case
+from daozhang.model.cases import Reason
+from daozhang.model.errors import Problem
+from daozhang.model.outcomes import Answer, NotFound, PayoutReport, Trade
+from daozhang.model.standing import Finding
+from daozhang.model.states import AttemptState, Kind
+from daozhang.reconciliation.books import Books, Entry
+from daozhang.reconciliation.subject import Subject
+from daozhang.reconciliation.verdicts import Line, Verdict
+from daozhang.rules import notices, trades
+from daozhang.rules.change import Change
+from daozhang.service.calls import QUERIES, journal_call
+from daozhang.service.daozhang import Daozhang
+
+T = TypeVar("T")
+
+AT_ONCE = 8
+_TRIES = 3
+_SILENCES_BEFORE_GIVING_UP = 2 * AT_ONCE
+_FOR_EVIDENCE_ONLY = 200  # Queries per bill that can repair nothing.
+
+
+class Heard(NamedTuple):
+    note: str = ""
+    answered: bool = True
+    case_id: str | None = None  # The case that this number already has.
+
+
+async def each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+    """Do `work` on every item, `AT_ONCE` at a time. The first error stops the rest."""
+    queue = iter(items)
+
+    async def take_turns() -> None:
+        for item in queue:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(AT_ONCE):
+                tasks.create_task(take_turns())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+class Queries:
+    """The queries of one run over one bill."""
+
+    def __init__(self, service: Daozhang, subject: Subject) -> None:
+        self._core = service.core
+        self._calls = service.calls
+        self._subject = subject
+        self._silences = 0
+        self._evidence_left = _FOR_EVIDENCE_ONLY
+
+    def may_seek_evidence(self) -> bool:
+        self._evidence_left -= 1
+        return self._evidence_left >= 0
+
+    async def about_line(self, verdict: Verdict) -> Heard:
+        line, entry = verdict.line, verdict.entry
+        if entry is None:
+            return await self._patiently(partial(self._ask_unknown, line, line.amount_fen))
+        if line.kind == "refund" and entry.kind is Kind.PAYMENT:
+            if entry.status is AttemptState.PAID:
+                return await self._patiently(partial(self._ask_unknown, line, entry.amount_fen))
+            heard = await self.about_entry(entry)  # A refund needs its payment recorded first.
+            entry = await self._reread(entry)
+            is_paid = entry.status is AttemptState.PAID
+            return await self.about_line(verdict._replace(entry=entry)) if is_paid else heard
+        return await self.about_entry(entry)
+
+    async def about_entry(self, entry: Entry) -> Heard:
+        return await self._patiently(partial(self._ask_known, entry))
+
+    async def _patiently(self, ask: Callable[[], Awaitable[Heard]]) -> Heard:
+        heard = Heard("Not queried, since the channel was not answering.", answered=False)
+        for tries in range(_TRIES):
+            if self._silences >= _SILENCES_BEFORE_GIVING_UP:
+                break
+            if tries:
+                await asyncio.sleep(self._core.timing.back_off(tries))
+            heard = await ask()
+            if heard.answered:
+                break
+        self._silences = 0 if heard.answered else self._silences + 1
+        return heard
+
+    async def _reread(self, entry: Entry) -> Entry:
+        merchant = self._subject.merchant
+        books = await self._core.ledger.read(lambda sql: Books(sql, merchant, [entry.number]))
+        return books.find(entry.kind, entry.number, entry.payment_number) or entry
+
+    async def _ask_known(self, entry: Entry) -> Heard:
+        await self._calls.query(entry.ref, entry.ordinal)
+        entry = await self._reread(entry)
+        if entry.disputed:
+            case_id = await self._core.read(partial(_mismatch_case, entry))
+            return Heard("A query shows other details than the ledger.", case_id=case_id)
+        if entry.finding is Finding.FOUND:
+            return Heard(f"A query says {entry.code}.")
+        if entry.finding is Finding.NOT_FOUND:
+            return self._nothing_found(entry.kind, entry.at)
+        return _silence(entry.code)
+
+    async def _ask_unknown(self, line: Line, paid_fen: int) -> Heard:
+        account = self._subject.account
+        kind = Kind.PAYMENT if line.kind == "reversal" else Kind(line.kind)
+        try:
+            ask = _lookup(account.channel, kind, line, paid_fen)
+        except Problem as problem:
+            return Heard(f"It cannot be queried: {problem.detail}.")
+        answer = await self._core.gate.call(account.name, QUERIES[kind], ask)
+        found, number = answer.outcome, line.number or ""
+
+        def record(change: Change) -> Case | None:
+            owner = None
+            # A stranger is left to the bill's one case, where a notice would open one of its own.
+            if isinstance(found, Trade | PayoutReport) and _concerns_us(change, found):
+                owner = notices.record_notice(change, account, found)
+            about = owner or account.name
+            journal_call(change, about, QUERIES[kind], answer, source="bill", number=number)
+            key = trades.unknown_number_key(kind, account.channel.merchant, number)
+            return change.find_loose_case(key)
+
+        case = await self._core.change(record)
+        if isinstance(found, Trade | PayoutReport):
+            return Heard(f"A query says {found.status}.", case_id=case.id if case else None)
+        if isinstance(found, NotFound):
+            return self._nothing_found(kind, line.at)
+        return _silence(getattr(found, "code", None))
+
+    def _nothing_found(self, kind: Kind, at: float | None) -> Heard:
+        window = self._subject.account.channel.rules.transfer_query_window
+        age = self._core.clock() - at if at else 0
+        if kind is Kind.TRANSFER and window and age >= self._core.context.scale(window):
+            return Heard("It is past the channel's query window, so the bill is the only evidence.")
+        return Heard("A query finds nothing under this number.")
+
+
+def _silence(code: str | None) -> Heard:
+    return Heard(f"A query got no answer ({code}).", answered=False)
+
+
+def _lookup(
+    channel: Channel, kind: Kind, line: Line, paid_fen: int
+) -> Callable[[Channel], Awaitable[Answer[Any]]]:
+    number = line.number or ""
+    if kind is Kind.PAYMENT:
+        trade = channel.freeze_lookup(number)
+        return lambda channel: channel.query_payment(trade)
+    if kind is Kind.TRANSFER:
+        transfer = channel.freeze_transfer_lookup(number)
+        return lambda channel: channel.query_transfer(transfer)
+    paid = channel.freeze_lookup(line.payment_number)
+    refund = channel.freeze_refund(RefundOrder(number, line.amount_fen, paid_fen, None, paid))
+    return lambda channel: channel.query_refund(refund)
+
+
+def _concerns_us(change: Change, notice: Trade | PayoutReport) -> bool:
+    if isinstance(notice, Trade):
+        return change.owner_of(Kind.PAYMENT, notice.merchant, notice.number) is not None
+    if notice.kind is Kind.REFUND:
+        paid = change.owner_of(Kind.PAYMENT, notice.merchant, notice.payment_number or "")
+        return paid is not None
+    return change.owner_of(Kind.TRANSFER, notice.merchant, notice.number) is not None
+
+
+def _mismatch_case(entry: Entry, change: Change) -> str | None:
+    found = change.store.find(
+        Case, record_id=entry.record_id, kind=entry.kind, reason=Reason.MISMATCH
+    )
+    return max(found, key=lambda case: case.opened_at).id if found else None

@@ -1,0 +1,235 @@
+"""Checks a day's bills, from the channel or from a file. Repeats and overlaps are harmless."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import date
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from daozhang.config.settings import is_local
+from daozhang.ledger.bills import BillDay, BillFile
+from daozhang.ledger.store import Store
+from daozhang.model.cases import Reason
+from daozhang.model.clock import DAY, start_of_day
+from daozhang.model.errors import invalid
+from daozhang.model.reconciliation import (
+    BillOutcome,
+    BillStatus,
+    BillType,
+    DayReport,
+    day_of,
+    ready_at,
+)
+from daozhang.reconciliation import fetching, originals
+from daozhang.reconciliation.cases import BillCases
+from daozhang.reconciliation.fetching import NoBill
+from daozhang.reconciliation.findings import Inquiry, Progress
+from daozhang.reconciliation.originals import Offload, Source
+from daozhang.reconciliation.recording import Recorder
+from daozhang.reconciliation.reports import Reports
+from daozhang.reconciliation.subject import BOTH_SIDES, Sides, Subject
+from daozhang.rules.change import Change
+from daozhang.rules.context import Account
+from daozhang.service.daozhang import Daozhang
+
+if TYPE_CHECKING:
+    from daozhang.bills import Bill
+    from daozhang.reconciliation.frames import Settled
+
+Parts = Sequence[tuple["Bill", Sides]]
+
+_DOWNLOAD_ENCODINGS = {"wechat": "utf-8", "alipay": "gb18030"}
+_FAILURES_BEFORE_CASE = 3
+_FIRST_DAY = date(2000, 1, 1)
+
+
+def _silent(stage: str, done: int, total: int) -> None:
+    pass
+
+
+class Reconciler:
+    def __init__(
+        self,
+        service: Daozhang,
+        *,
+        progress: Progress = _silent,
+        offload: Offload = asyncio.to_thread,
+    ) -> None:
+        self._service = service
+        self._core = service.core
+        self._progress = progress
+        self._offload = offload
+
+    async def reconcile_day(self, account: str, day: date) -> DayReport:
+        """Download and check both bills. One that cannot be had is reported, not raised."""
+        for bill in BillType:
+            await self.reconcile_bill(account, day, bill)
+        return await Reports(self._service).day(account, day)
+
+    async def reconcile_bill(self, account: str, day: date, bill: BillType) -> BillOutcome:
+        """Where the channel gives no file, the originals that are already stored are used."""
+        subject = self._subject(account, day, bill)
+        await self._load_polars()
+        from daozhang.bills import BillError
+
+        self._progress(f"Downloading the {bill} bill", 0, 0)
+        fetched = await fetching.fetch(self._core, subject)
+        if not isinstance(fetched, NoBill):
+            try:
+                return await self._take_download(subject, fetched)
+            except BillError as error:
+                fetched = NoBill(BillStatus.BROKEN, str(error))
+        if stored := await self._stored(subject):
+            detail = f"{fetched.detail} The stored original was used."
+            return await self._check(subject, stored, detail=detail)
+        if fetched.status is BillStatus.NO_TRADES:
+            return await self._check(subject, [], detail=fetched.detail)
+        note = partial(_note_absence, subject, fetched)
+        return await Recorder(self._core, subject).with_row(note)
+
+    async def reconcile_file(
+        self, account: str, source: Source, *, by: str, day: date | None = None
+    ) -> DayReport:
+        """Check a bill from the merchant portal. A file that is refused leaves nothing behind."""
+        self._core.context.account(account)
+        await self._load_polars()
+        from daozhang.bills import BillError, read_bill
+        from daozhang.reconciliation import frames
+
+        self._progress("Reading the file", 0, 0)
+        try:
+            bill: Bill = await self._offload(partial(read_bill, source))
+            day = day or next(iter(bill.days), None)
+            require_own(bill, self._core.context.account(account), day)
+        except BillError as error:
+            raise invalid("file", str(error)) from None
+        if day is None:
+            raise invalid("day", "this bill has no rows to tell its day by, so name the day")
+        subject = self._subject(account, day, frames.type_of(bill))
+        sides = frames.sides_of(bill)
+        self._progress("Reading the ledger", 0, 0)
+        keeping = self._keep(subject, [source], sides, by)
+        _, settled = await asyncio.gather(keeping, self._settled(subject))
+        parts = [(bill, sides)] if all(sides) else await self._stored(subject)
+        await self._check(subject, parts, settled)
+        return await Reports(self._service).day(account, day)
+
+    def _subject(self, account: str, day: date, bill: BillType) -> Subject:
+        subject = Subject.of(self._core.context, account, day, bill)
+        today = day_of(self._core.clock())
+        may_end_early = is_local(subject.account.settings.base_url)  # The sandbox can.
+        if day < _FIRST_DAY or day > today or (day == today and not may_end_early):
+            raise invalid("day", f"{day} has no bill: it must be a day that is over in Beijing")
+        return subject
+
+    async def _load_polars(self) -> None:
+        await self._offload(partial(import_module, "daozhang.reconciliation.frames"))
+
+    async def _take_download(self, subject: Subject, files: Sequence[bytes]) -> BillOutcome:
+        async def read_and_keep() -> Parts:
+            read = partial(_read_download, subject)
+            parts = [(await self._offload(partial(read, file)), BOTH_SIDES) for file in files]
+            await self._keep(subject, files, BOTH_SIDES, None)
+            return parts
+
+        self._progress(f"Reading the {subject.bill} bill", 0, 0)
+        parts, settled = await asyncio.gather(read_and_keep(), self._settled(subject))
+        return await self._check(subject, parts, settled)
+
+    async def _keep(
+        self, subject: Subject, sources: Sequence[Source], sides: Sides, by: str | None
+    ) -> None:
+        kept = [await originals.keep(self._core.ledger, self._offload, s) for s in sources]
+        await Recorder(self._core, subject).files(kept, sides, by)
+
+    async def _settled(self, subject: Subject) -> "Settled":
+        from daozhang.reconciliation import frames
+
+        return await self._core.ledger.read(partial(frames.read_settled, subject=subject))
+
+    async def _stored(self, subject: Subject) -> Parts:
+        from daozhang.bills import read_bill
+
+        parts = []
+        for file in await self._core.ledger.read(lambda c: Store(c).find(BillFile, **subject.key)):
+            if any(sides := Sides(file.gives_first_side, file.gives_second_side)):
+                content = await originals.load(self._core.ledger, file.sha256)
+                declared = _DOWNLOAD_ENCODINGS[subject.account.channel.name]
+                read = partial(read_bill, content, encoding=None if file.uploaded_by else declared)
+                parts.append((await self._offload(read), sides))
+        return parts
+
+    async def _check(
+        self, subject: Subject, parts: Parts, settled: "Settled | None" = None, detail: str = ""
+    ) -> BillOutcome:
+        from daozhang.reconciliation import frames
+
+        settled = settled or await self._settled(subject)
+        listed = [sides for _, sides in parts] or [BOTH_SIDES]
+        sides = Sides(*map(any, zip(*listed, strict=True)))
+        self._progress("Matching", 0, 0)
+        pairing: frames.Pairing = await self._offload(
+            lambda: frames.pair(subject, frames.combine(subject.bill, parts), sides, settled)
+        )
+        inquiry = Inquiry(self._service, subject, self._progress)
+        await inquiry.look_into_lines(pairing.unpaired_lines(), pairing.unpaired.height)
+        await inquiry.look_into_records(pairing.unlisted)
+        found = inquiry.findings
+        figures = pairing.figures | {
+            name: pairing.figures.get(name, 0) + more for name, more in found.figures.items()
+        }
+        if not all(sides):
+            detail = f"{detail} The file holds only one side of the bill.".strip()
+        if found.unanswered:
+            detail = f"{detail} {found.unanswered:,} queries got no answer.".strip()
+        # A bill can be very late, so "no trades" is asked about once more on the next day.
+        sure_at = start_of_day(subject.day) + DAY if parts else ready_at(subject.day) + DAY
+        finished = all(sides) and not found.unanswered and self._core.clock() >= sure_at
+        self._progress("Recording", 0, 0)
+        recorder = Recorder(self._core, subject)
+        status = await recorder.findings(found, figures, sides, detail, finished)
+        return BillOutcome(status, try_again=found.unanswered > 0)
+
+
+def _read_download(subject: Subject, file: bytes) -> "Bill":
+    from daozhang.bills import BillError, read_bill
+    from daozhang.reconciliation import frames
+
+    bill = read_bill(file, encoding=_DOWNLOAD_ENCODINGS[subject.account.channel.name])
+    if frames.type_of(bill) is not subject.bill:
+        raise BillError(f"The channel served a {bill.kind} bill")
+    # A fund-flow bill names only those who asked for a movement, who may be others.
+    if bill.kind != "fund_flow":
+        require_own(bill, subject.account, None)
+    if subject.day not in bill.days:
+        bill.require_for(bill.channel, day=subject.day)
+    return bill
+
+
+def require_own(bill: "Bill", account: Account, day: date | None) -> None:
+    """Raise `BillError` if the bill shows that it is another merchant's or another day's."""
+    settings = account.settings
+    bill.require_for(
+        account.channel.name,
+        merchant_id=getattr(settings, "mch_id", None) or getattr(settings, "seller_id", None),
+        sub_merchant_id=getattr(settings, "sub_mch_id", None),
+        day=day,
+    )
+
+
+def _note_absence(subject: Subject, why: NoBill, change: Change, row: BillDay) -> BillOutcome:
+    """Whoever asks by hand gets the answer directly, so only a scheduled bill becomes a case."""
+    if not row.figures:  # What an earlier run found stands.
+        row.status, row.detail, row.checked_at = why.status, why.detail, change.now
+    cases, late = BillCases(change, subject, row), change.now - ready_at(subject.day)
+    if why.status is BillStatus.NOT_OFFERED:
+        row.finished = late >= 0
+        cases.close(Reason.BILL_UNAVAILABLE, why.detail)
+        return BillOutcome(why.status, try_again=False)
+    row.failures += why.status is not BillStatus.NOT_READY or late >= fetching.OVERDUE_AFTER
+    persists = row.failures >= _FAILURES_BEFORE_CASE
+    if persists and row.scheduled and not (row.figures or cases.latest(Reason.BILL_UNAVAILABLE)):
+        detail = f"The {row.bill} bill of {row.day} is not checked. {why.detail}"
+        row.cases = {cases.open(Reason.BILL_UNAVAILABLE, 0, detail).id: 0}
+    return BillOutcome(why.status, try_again=True)

@@ -1,0 +1,197 @@
+"""Writes what a run found, in short transactions that may be repeated and interleaved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from daozhang.ledger.bills import BillDay, BillDifference, BillFile
+from daozhang.ledger.schema import bill_differences, crossings
+from daozhang.ledger.store import Store
+from daozhang.model.cases import Reason
+from daozhang.model.reconciliation import BillStatus, DifferenceState, Figures, Result
+from daozhang.model.states import Kind
+from daozhang.reconciliation import neighbours
+from daozhang.reconciliation.cases import AT_STAKE, EXAMPLES, BillCases, reason_for
+from daozhang.reconciliation.findings import Findings
+from daozhang.reconciliation.originals import Kept
+from daozhang.reconciliation.subject import Sides, Subject, batches
+from daozhang.rules.change import Change
+from daozhang.service.core import Core
+
+T = TypeVar("T")
+
+_OPEN, _REPAIRED = DifferenceState.OPEN, DifferenceState.REPAIRED
+_COUNTED_AS = {_OPEN: "differences", DifferenceState.AWAITED: "awaited", _REPAIRED: "repaired"}
+_column = bill_differences.c
+
+
+def locked_row(change: Change, subject: Subject) -> BillDay:
+    row = change.store.get(BillDay, lock=True, **subject.key)
+    if row is None:  # Of two first runs, the loser meets the key and is run again.
+        row = change.store.add(BillDay(**subject.key, checked_at=change.now))
+        change.store.flush()
+    return row
+
+
+class Recorder:
+    def __init__(self, core: Core, subject: Subject) -> None:
+        self._core = core
+        self._subject = subject
+
+    async def with_row(self, work: Callable[[Change, BillDay], T]) -> T:
+        return await self._core.change(lambda c: work(c, locked_row(c, self._subject)))
+
+    async def files(self, kept: Sequence[Kept], sides: Sides, by: str | None) -> None:
+        """Put these originals in use, in place of older ones for the same sides."""
+        key = self._subject.key
+
+        def work(change: Change, _: BillDay) -> None:
+            files = {file.sha256: file for file in change.store.find(BillFile, **key)}
+            for file in files.values():
+                file.gives_first_side &= not sides.first
+                file.gives_second_side &= not sides.second
+            for one in kept:
+                if one.sha256 not in files:
+                    new = BillFile(**key, **vars(one), uploaded_by=by, stored_at=change.now)
+                    files[one.sha256] = change.store.add(new)
+                files[one.sha256].gives_first_side |= sides.first
+                files[one.sha256].gives_second_side |= sides.second
+
+        await self.with_row(work)
+
+    async def findings(
+        self, found: Findings, figures: dict[str, Any], sides: Sides, detail: str, finished: bool
+    ) -> BillStatus:
+        await self._replace_crossings(found.crossings)
+        standing = sa.select(_column.id).where(self._own, _column.state != _REPAIRED)
+        stored = await self._core.ledger.read(lambda sql: set(sql.scalars(standing)))
+        await self._put(found.differences)
+        await self._remove(sorted(stored - {difference.id for difference in found.differences}))
+
+        def conclude(change: Change, row: BillDay) -> BillStatus:
+            row.figures = Figures(**figures).model_dump()
+            row.lists_first_side, row.lists_second_side = sides
+            row.detail, row.checked_at = detail, change.now
+            row.finished, row.failures = finished, 0
+            BillCases(change, self._subject, row).close(Reason.BILL_UNAVAILABLE, "The bill came.")
+            self._tally(change, row)
+            return row.status
+
+        status = await self.with_row(conclude)
+        await self._weigh_neighbours()
+        return status
+
+    @property
+    def _own(self) -> sa.ColumnElement[bool]:
+        return self._subject.rows_of(bill_differences)
+
+    async def _replace_crossings(self, found: set[tuple[Kind, str]]) -> None:
+        own = self._subject.rows_of(crossings)
+        pair = sa.tuple_(crossings.c.kind, crossings.c.number)
+        listed = sa.select(crossings.c.kind, crossings.c.number).where(own)
+        stored = await self._core.ledger.read(lambda sql: {(k, n) for k, n in sql.execute(listed)})
+
+        def work(some: Sequence[tuple[Kind, str]], change: Change, _: BillDay) -> None:
+            sql = change.store.connection
+            sql.execute(crossings.delete().where(own, pair.in_(some)))
+            rows = [{"kind": k, "number": n} for k, n in some if (k, n) in found]
+            if rows:
+                sql.execute(crossings.insert(), [row | self._subject.key for row in rows])
+
+        for some in batches(sorted(stored ^ found)):
+            await self.with_row(partial(work, some))
+
+    async def _put(self, differences: list[BillDifference]) -> None:
+        in_need_of_case = defaultdict(list)
+        for found in differences:
+            if found.state is _OPEN and found.case_id is None:
+                in_need_of_case[found.result].append(found)
+
+        def work(some: Sequence[BillDifference], change: Change, row: BillDay) -> None:
+            sql, cases = change.store.connection, BillCases(change, self._subject, row)
+            these = self._own & _column.id.in_([found.id for found in some])
+            before = sa.select(_column.id, _column.case_id).where(these, _column.state == _OPEN)
+            case_of = {found.id: found.case_id for found in sql.execute(before)}
+            new_case: dict[Result, str] = {}
+            rows = []
+            for found in some:
+                case_id = case_of.get(found.id) or found.case_id
+                if found.state is _OPEN and case_id is None and found.result not in new_case:
+                    case = cases.current(reason_for(found.result))
+                    case = case or cases.open_for(in_need_of_case[found.result])
+                    new_case[found.result] = case.id
+                case_id = (case_id or new_case[found.result]) if found.state is _OPEN else None
+                rows.append(vars(found) | {"case_id": case_id})
+            sql.execute(bill_differences.delete().where(these))
+            sql.execute(bill_differences.insert(), rows)
+
+        # Lines without a number may share an id, and are then one difference.
+        for some in batches(list({found.id: found for found in differences}.values())):
+            await self.with_row(partial(work, some))
+
+    async def _remove(self, ids: Sequence[str]) -> None:
+        def work(some: Sequence[str], change: Change, _: BillDay) -> None:
+            gone = self._own & _column.id.in_(some) & (_column.state != _REPAIRED)
+            change.store.connection.execute(bill_differences.delete().where(gone))
+
+        for some in batches(ids):
+            await self.with_row(partial(work, some))
+
+    def _tally(self, change: Change, row: BillDay) -> None:
+        """Bring the row and its cases into line with the stored differences."""
+        sql, cases = change.store.connection, BillCases(change, self._subject, row)
+        groups = sa.select(_column.state, _column.case_id, sa.func.count(), sa.func.sum(AT_STAKE))
+        counts = Counter(dict.fromkeys(_COUNTED_AS.values(), 0))
+        held: dict[str, tuple[int, int]] = {}
+        for state, case_id, count, amount_fen in sql.execute(
+            groups.where(self._own).group_by(_column.state, _column.case_id)
+        ):
+            counts[_COUNTED_AS[state]] += count
+            if case_id:
+                held[case_id] = (count, int(amount_fen))
+        for result in Result:
+            case = cases.current(reason_for(result))
+            if case and case.id in held:
+                examples = bill_differences.select().where(self._own, _column.case_id == case.id)
+                examples = examples.order_by(_column.id).limit(EXAMPLES)
+                cases.restate(case, *held[case.id], Store(sql).select(BillDifference, examples))
+            elif case:
+                change.close_case(case, None, note="Its differences are gone.")
+        row.cases = {case_id: count for case_id, (count, _) in held.items()}
+        row.figures = row.figures | counts
+        if counts["differences"]:
+            row.status = BillStatus.DIFFERENCES
+        else:
+            row.status = BillStatus.AGREED if row.figures.get("rows") else BillStatus.NO_TRADES
+
+    async def _weigh_neighbours(self) -> None:
+        again = await self._core.ledger.read(lambda c: neighbours.to_weigh_again(c, self._subject))
+        for day in sorted({difference.day for difference in again}):
+            recorder = Recorder(self._core, replace(self._subject, day=date.fromisoformat(day)))
+            await recorder._weigh([difference for difference in again if difference.day == day])
+
+    async def _weigh(self, differences: list[BillDifference]) -> None:
+        def still_missing(sql: sa.Connection) -> dict[tuple[str, str], DifferenceState]:
+            return {
+                (kind.value, entry.number): state
+                for kind in Kind
+                for some in batches([d.number for d in differences if d.kind == kind])
+                for entry, state in neighbours.missing(sql, self._subject, kind, some)
+            }
+
+        states = await self._core.ledger.read(still_missing)
+        overdue = [
+            replace(d, state=_OPEN)
+            for d in differences
+            if d.state is not _OPEN and states.get((d.kind, d.number)) is _OPEN
+        ]
+        gone = [d.id for d in differences if (d.kind, d.number) not in states]
+        if overdue or gone:
+            await self._put(overdue)
+            await self._remove(gone)
+            await self.with_row(self._tally)

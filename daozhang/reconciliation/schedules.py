@@ -1,0 +1,150 @@
+"""Which bills are due, by the ledger's own record, and the Temporal Schedules that ask daily."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
+
+import sqlalchemy as sa
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleCalendarSpec,
+    ScheduleOverlapPolicy,
+    SchedulePolicy,
+    ScheduleRange,
+    ScheduleSpec,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
+
+from daozhang.config.settings import Settings
+from daozhang.ledger.schema import bill_days, payments, payouts
+from daozhang.model.clock import DAY, MINUTE, start_of_day
+from daozhang.model.reconciliation import (
+    READY_HOUR,
+    WORKFLOW_TYPE,
+    BillRef,
+    BillType,
+    ReconciliationInput,
+    bills_queue,
+    day_of,
+    days_between,
+    latest_ready_day,
+)
+from daozhang.reconciliation.books import MIDNIGHT_MARGIN
+from daozhang.reconciliation.recording import Recorder
+from daozhang.reconciliation.subject import Subject
+from daozhang.rules.context import Account
+from daozhang.service.core import Core
+from daozhang.service.provision import PATIENCE
+
+CATCH_UP_DAYS = 89  # WeChat Pay serves three months.
+_RETRY_GAP = 30 * MINUTE
+_MINUTE_PAST = 10
+
+
+def schedule_id(account: str) -> str:
+    return f"reconciliation/{account}"
+
+
+async def ensure_schedule(
+    client: Client, settings: Settings, account: str, *, update: bool
+) -> bool:
+    """Create the account's schedule, and say whether it was missing. An update keeps a pause."""
+    wanted = Schedule(
+        action=ScheduleActionStartWorkflow(
+            WORKFLOW_TYPE,
+            ReconciliationInput(account, _RETRY_GAP / settings.speed),
+            id=schedule_id(account),
+            task_queue=bills_queue(settings.temporal.task_queue),
+            static_summary=f"Reconcile {account}",
+        ),
+        spec=ScheduleSpec(
+            calendars=[
+                ScheduleCalendarSpec(
+                    hour=[ScheduleRange(READY_HOUR)], minute=[ScheduleRange(_MINUTE_PAST)]
+                )
+            ],
+            time_zone_name="Asia/Shanghai",
+        ),
+        policy=SchedulePolicy(overlap=ScheduleOverlapPolicy.BUFFER_ONE),
+    )
+
+    def brought_up_to_date(current: ScheduleUpdateInput) -> ScheduleUpdate:
+        return ScheduleUpdate(replace(wanted, state=current.description.schedule.state))
+
+    try:
+        await client.create_schedule(schedule_id(account), wanted, rpc_timeout=PATIENCE)
+    except ScheduleAlreadyRunningError:
+        if update:
+            handle = client.get_schedule_handle(schedule_id(account))
+            await handle.update(brought_up_to_date, rpc_timeout=PATIENCE)
+        return False
+    return True
+
+
+async def keep_schedules(core: Core, client: Client, *, starting: bool) -> None:
+    """See that each account has its schedule, and set off at once any that has missed days."""
+    through = latest_ready_day(core.clock())
+    for account in core.context.accounts.values():
+        settings = core.context.settings
+        was_missing = await ensure_schedule(client, settings, account.name, update=starting)
+        if not (starting or was_missing):
+            continue
+        if await core.ledger.read(partial(_unfinished, account=account, through=through)):
+            handle = client.get_schedule_handle(schedule_id(account.name))
+            if not (await handle.describe(rpc_timeout=PATIENCE)).schedule.state.paused:
+                await handle.trigger(overlap=ScheduleOverlapPolicy.SKIP, rpc_timeout=PATIENCE)
+
+
+async def claim_due_bills(core: Core, name: str, through: date) -> list[BillRef]:
+    """The bills still to check up to a day, oldest first. Each gets its row in the ledger."""
+    account = core.context.accounts.get(name)
+    if account is None:  # Its schedule has outlived it.
+        return []
+    through = min(through, latest_ready_day(core.clock()))
+    due = await core.ledger.read(partial(_unfinished, account=account, through=through, by=through))
+    for ref in due:
+        recorder = Recorder(core, Subject.of(core.context, name, ref.day, ref.bill))
+        await recorder.with_row(lambda _, row: setattr(row, "scheduled", True))
+    return due
+
+
+def _unfinished(
+    sql: sa.Connection, account: Account, through: date, by: date | None = None
+) -> list[BillRef]:
+    """From the first day that was ever due, or the account's first record, or else from `by`."""
+    earliest = through - timedelta(days=CATCH_UP_DAYS - 1)
+    own = bill_days.c.merchant == account.channel.merchant
+    first_due = sql.scalar(
+        sa.select(sa.func.min(bill_days.c.day)).where(own, bill_days.c.scheduled)
+    )
+    starts = (
+        [date.fromisoformat(first_due)] if first_due else _first_records(sql, account, earliest)
+    )
+    first = min(filter(None, [*starts, by]), default=None)
+    if first is None:
+        return []
+    done = sa.select(bill_days.c.day, bill_days.c.bill).where(own, bill_days.c.finished)
+    finished = {(day, bill) for day, bill in sql.execute(done)}
+    return [
+        BillRef(account.name, day, bill)
+        for day in days_between(max(first, earliest), through)
+        for bill in BillType
+        if (day.isoformat(), bill) not in finished
+    ]
+
+
+def _first_records(sql: sa.Connection, account: Account, earliest: date) -> list[date]:
+    firsts = (
+        sql.scalar(
+            sa.select(at)
+            .where(table.c.account == account.name, at >= start_of_day(earliest) - DAY)
+            .order_by(at)
+            .limit(1)
+        )
+        for table, at in ((payments, payments.c.created_at), (payouts, payouts.c.queued_at))
+    )
+    return [day_of(first - MIDNIGHT_MARGIN) for first in firsts if first]

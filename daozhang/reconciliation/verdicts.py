@@ -1,0 +1,120 @@
+"""What one bill line means, given what the ledger holds under its number."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from daozhang.model.outcomes import PayoutStatus
+from daozhang.model.reconciliation import Result
+from daozhang.model.states import AttemptState, Kind
+from daozhang.reconciliation.books import BILLED, Books, Entry
+from daozhang.reconciliation.subject import Subject
+
+_GIVEN_BACK = (PayoutStatus.FAILED, PayoutStatus.CANCELLED, PayoutStatus.RETURNED)
+
+
+class Line(NamedTuple):
+    line: int
+    kind: str
+    number: str | None
+    payment_number: str | None
+    channel_id: str | None
+    amount_fen: int
+    settled_fen: int
+    at: float
+    refund_status: str | None
+    copy: int  # How many earlier lines have the same numbers.
+
+
+class Fine(Enum):
+    AGREED = "agreed"
+    OTHERS = "others"
+
+
+class Verdict(NamedTuple):
+    line: Line
+    result: Result | Fine
+    entry: Entry | None = None  # What the line is about; or its payment, for a refund we lack.
+    recheck: bool = False  # It agrees, but with a result that deserves another query.
+
+    @property
+    def is_of_entry(self) -> bool:
+        """Whether the line stands for the entry's own movement of money."""
+        return self.entry is not None and self.entry.kind == self.line.kind
+
+
+def numbers_of(lines: list[Line]) -> list[str | None]:
+    return [number for line in lines for number in (line.number, line.payment_number)]
+
+
+def judge(subject: Subject, books: Books, line: Line) -> Verdict:
+    if line.kind == "payment":
+        verdict = _payment(subject, books, line)
+    elif line.kind in ("refund", "reversal"):
+        verdict = _money_back(subject, books, line)
+    else:
+        verdict = _transfer(subject, books, line)
+    before_cut_over = line.at < (subject.managed_from or 0)
+    if verdict.result is Fine.OTHERS or (before_cut_over and _is_imported(verdict.entry)):
+        return Verdict(line, Fine.OTHERS)
+    return Verdict(line, Result.DUPLICATE_LINE, verdict.entry) if line.copy else verdict
+
+
+def _is_imported(entry: Entry | None) -> bool:
+    return entry is not None and entry.imported
+
+
+def _stranger(subject: Subject, line: Line) -> Verdict:
+    numbers = (line.number or "", line.payment_number or "")
+    theirs = any(subject.is_another_systems(number, line.at) for number in numbers)
+    return Verdict(line, Fine.OTHERS if theirs else Result.ONLY_IN_BILL)
+
+
+def _payment(subject: Subject, books: Books, line: Line) -> Verdict:
+    payment = books.find(Kind.PAYMENT, line.number)
+    if payment is None:
+        return _stranger(subject, line)
+    if payment.amount_fen != line.amount_fen:
+        return Verdict(line, Result.AMOUNT_MISMATCH, payment)
+    if payment.at is not None:
+        return Verdict(line, Fine.AGREED, payment)
+    if payment.cancelled:  # A cancel that succeeds need not say whether it gave money back.
+        return Verdict(line, Fine.AGREED, payment, recheck=True)
+    return Verdict(line, Result.MISSED, payment)
+
+
+def _money_back(subject: Subject, books: Books, line: Line) -> Verdict:
+    refund = books.find(Kind.REFUND, line.number, line.payment_number)
+    if refund and line.kind == "refund":
+        return _payout(line, refund)
+    payment = books.find(Kind.PAYMENT, line.payment_number)
+    if payment is None:
+        if subject.managed_from:  # The old system goes on refunding what was never imported.
+            return Verdict(line, Fine.OTHERS)
+        return _stranger(subject, line)
+    our_cancel = payment.cancelled and line.number == line.payment_number
+    counted_at_import = payment.imported and line.at < payment.created_at
+    if our_cancel or counted_at_import or payment.status is AttemptState.REVERSED:
+        return Verdict(line, Fine.AGREED, payment)
+    return Verdict(line, Result.REFUNDED_ELSEWHERE, payment)
+
+
+def _transfer(subject: Subject, books: Books, line: Line) -> Verdict:
+    transfer = books.find(Kind.TRANSFER, line.number)
+    if line.kind == "transfer":
+        return _payout(line, transfer) if transfer else _stranger(subject, line)
+    if transfer is None:  # Somebody sent us money, or another system's transfer came back.
+        return Verdict(line, Fine.OTHERS)
+    if transfer.amount_fen != line.amount_fen:
+        return Verdict(line, Result.AMOUNT_MISMATCH, transfer)
+    return Verdict(line, Fine.AGREED if transfer.status in _GIVEN_BACK else Result.MISSED, transfer)
+
+
+def _payout(line: Line, payout: Entry) -> Verdict:
+    if payout.amount_fen != line.amount_fen:
+        return Verdict(line, Result.AMOUNT_MISMATCH, payout)
+    if payout.status in BILLED:
+        return Verdict(line, Fine.AGREED, payout, recheck=payout.forced)
+    if payout.status in _GIVEN_BACK and line.refund_status != "SUCCESS":
+        # A bill keeps the debit of a refund that closed, or of a transfer that nobody accepted.
+        return Verdict(line, Fine.AGREED, payout, recheck=True)
+    return Verdict(line, Result.MISSED, payout)

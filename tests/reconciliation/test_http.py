@@ -1,0 +1,84 @@
+"""Reconciling, uploading and exporting through the API and its client."""
+
+import asyncio
+import csv
+import hashlib
+import io
+import time
+import zipfile
+
+import pytest
+from python_calamine import CalamineWorkbook
+
+from daozhang.client import AsyncClient, Problem
+from daozhang.model.clock import DAY
+from daozhang.model.reconciliation import MAX_UPLOAD_BYTES, day_of
+from daozhang.reconciliation import spreadsheets
+from tests.api.serving import serving, token, with_tokens
+from tests.reconciliation.test_databases import seed_on
+
+LONG_NUMBER = "2026030122001458860515315453"
+NUMBERS = [LONG_NUMBER, "000123", "订单甲", "=1+1", "@SUM(A1)", "＝cmd"]
+
+
+def sheets_of(content):
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    return {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+        for name in book.sheet_names
+    }
+
+
+@with_tokens(worker=False)
+async def test_finance_reconciles_uploads_and_exports(stack):
+    day = day_of(time.time() - 2 * DAY)
+    for number in NUMBERS:
+        seed_on(stack.sandbox, day, "alipay", number, 1990)
+    async with serving(stack) as api, AsyncClient(api.url, token("finance")) as finance:
+        report = await finance.reconcile_day("alipay", day)
+        assert sorted(found.number for found in report.differences) == sorted(NUMBERS)
+        assert (await finance.get_day("alipay", day, limit=4, offset=4)).differences == (
+            report.differences[4:]
+        )
+
+        [kept] = [file for file in report.originals if file.bill == "trade"]
+        content = await finance.get_original("alipay", day, kept.sha256)
+        assert hashlib.sha256(content).hexdigest() == kept.sha256
+        assert (await finance.upload_bill("alipay", content)).differences == report.differences
+        with pytest.raises(Problem, match="cut off or damaged"):
+            await finance.upload_bill("alipay", content[:-40], day=day)
+        with pytest.raises(Problem, match="last"):
+            await finance.get_report(day, day.replace(year=day.year - 4))
+
+        total = (await finance.get_report(day.replace(day=1), day)).totals[0]
+        assert (total.paid_fen, total.differences) == (6 * 1990, 6)
+
+        book = await finance.export_report(day, day)
+        sheets = sheets_of(book)
+        header, *rows = sheets["differences"]
+        assert sorted(row[header.index("number")] for row in rows) == sorted(NUMBERS)
+        header, *rows = sheets["days"]
+        assert [row[header.index("paid_yuan")] for row in rows if row[2] == "trade"] == [119.4] * 2
+        assert b"<f>" not in zipfile.ZipFile(io.BytesIO(book)).read("xl/worksheets/sheet2.xml")
+
+        text = await finance.export_report(day, day, format="csv", table="differences")
+        assert text.startswith(b"\xef\xbb\xbf")
+        assert {row["number"] for row in csv.DictReader(io.StringIO(text.decode("utf-8-sig")))} == {
+            *(f"{LONG_NUMBER}\t", "000123\t", "订单甲", "'=1+1", "'@SUM(A1)", "'＝cmd")
+        }
+
+        reader, writer = await asyncio.open_connection(
+            api.http.base_url.host, api.http.base_url.port
+        )
+        writer.write(
+            f"POST /v1/accounts/alipay/bills HTTP/1.1\r\nHost: api\r\nAuthorization: Bearer "
+            f"{token('finance')}\r\nContent-Length: {MAX_UPLOAD_BYTES + 1}\r\n\r\n".encode()
+        )
+        assert b" 413 " in await reader.readline()
+        writer.close()
+
+
+def test_a_workbook_goes_on_in_another_sheet_when_one_is_full(monkeypatch):
+    monkeypatch.setattr(spreadsheets, "_SHEET_ROWS", 3)
+    book = spreadsheets.as_xlsx({"rows": iter([["n"], [1], [2], [3]])})
+    assert sheets_of(book) == {"rows": [["n"], [1], [2]], "rows 2": [["n"], [3]]}
