@@ -147,21 +147,19 @@ class Relay:
             self._start(event, self._new)
 
     async def _send_due(self) -> None:
+        if len(self._retries) == _RETRIES_IN_FLIGHT:
+            return
         self._looked_at = self._core.clock()
         values = {"name": self._name, "now": self._looked_at}
         due = await self._core.ledger.read(lambda sql: Store(sql).select(Event, _DUE, values))
-        started = sum(
-            self._start(event, self._retries)
-            for event in due
-            if len(self._retries) < _RETRIES_IN_FLIGHT
-        )
-        self._has_backlog = started > 0 and len(due) == _RETRIES_IN_FLIGHT
+        for event in due:
+            if len(self._retries) < _RETRIES_IN_FLIGHT:
+                self._start(event, self._retries)
+        self._has_backlog = len(due) == _RETRIES_IN_FLIGHT
 
-    def _start(self, event: Event, lane: dict[int, asyncio.Task[None]]) -> bool:
-        if any(event.position in busy for busy in (self._new, self._retries, self._tried)):
-            return False
-        lane[event.position] = asyncio.create_task(self._deliver(event, lane))
-        return True
+    def _start(self, event: Event, lane: dict[int, asyncio.Task[None]]) -> None:
+        if not any(event.position in busy for busy in (self._new, self._retries, self._tried)):
+            lane[event.position] = asyncio.create_task(self._deliver(event, lane))
 
     async def _deliver(self, event: Event, lane: dict[int, asyncio.Task[None]]) -> None:
         at = self._core.clock()
