@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from daozhang.client.exchange import Exchange, NoAnswer, Steps, call, given, parse, path
+from daozhang.model.front_end import BuyerNotice
 from daozhang.model.requests import Payee, Payer
 from daozhang.model.states import FINAL_PAYMENT_STATES, FINAL_PAYOUT_STATES, PayoutState
 from daozhang.model.views import EventPage, Payment, Refund, Transfer
@@ -70,6 +71,11 @@ class MerchantCalls(Exchange):
     def get_payment(self, id: str, *, refresh: bool = False, wait: float = 0) -> Steps[Payment]:
         """`refresh` asks the channel first. `wait`, up to 30 s, returns as soon as it is final."""
         return self._get(Payment, path("payments", id), refresh=refresh or None, wait=wait or None)
+
+    @call
+    def report_result(self, id: str, result: Mapping[str, Any]) -> Steps[BuyerNotice]:
+        """Pass on what the wallet told the front end, and learn what to tell the buyer."""
+        return self._post(BuyerNotice, path("payments", id, "result"), dict(result))
 
     @call
     def close_payment(self, id: str) -> Steps[Payment]:

@@ -29,6 +29,7 @@ class AccountSettings(Section):
     foreign_prefixes: list[Annotated[str, StringConstraints(min_length=1)]] = []
     managed_from: AwareDatetime | None = None
     late_payment: Literal["refund", "accept"] = "refund"
+    cashier_group: Identifier | None = None  # Accounts among which a buyer may switch.
 
     transfer_scene: str | None = None
     transfer_report: dict[str, str] = {}

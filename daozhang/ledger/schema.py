@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from daozhang.ledger import bills, rows, upkeep
+from daozhang.ledger import bills, rows, sessions, upkeep
 from daozhang.ledger.columns import columns_of
 
 metadata = sa.MetaData(
@@ -76,6 +76,7 @@ deliveries = table_of(
     upkeep.Delivery, "deliveries", ("endpoint", "position"), index("endpoint", "due_at")
 )
 robots = table_of(upkeep.Robot, "robots", ("name",))
+console_sessions = table_of(sessions.ConsoleSession, "console_sessions", ("cookie_sha256",))
 
 _OF_BILL = ("merchant", "bill", "day")
 bill_days = table_of(bills.BillDay, "bill_days", _OF_BILL)

@@ -17,6 +17,7 @@ from daozhang.model.clock import Clock
 from daozhang.rules.context import Account, Context
 from daozhang.service import temporal
 from daozhang.service.calls import Calls
+from daozhang.service.cashier import Cashier
 from daozhang.service.core import Core, Starter
 from daozhang.service.events import Events
 from daozhang.service.inquiries import Inquiries
@@ -25,6 +26,7 @@ from daozhang.service.operations import Operations
 from daozhang.service.payments import Payments
 from daozhang.service.payouts import Refunds, Transfers
 from daozhang.service.recovery import Recovery
+from daozhang.service.sessions import Sessions
 from daozhang.service.webhooks import Webhooks
 
 _DRAIN_SECONDS = 2
@@ -70,6 +72,8 @@ class Daozhang:
         self.webhooks = Webhooks(self.core)
         self.operations = Operations(self.core, self.calls)
         self.inquiries = Inquiries(self.core)
+        self.cashier = Cashier(self.core, self.payments)
+        self.sessions = Sessions(self.core)
         self.recovery = Recovery(self.core, self.calls)
 
     @classmethod

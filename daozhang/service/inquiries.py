@@ -1,24 +1,54 @@
 """What operators and finance staff look up."""
 
+from collections import Counter
+from typing import Any, NamedTuple
+
 import sqlalchemy as sa
 
 from daozhang.ledger import rows, schema
+from daozhang.model.cases import Reason
 from daozhang.model.errors import Problem, invalid
-from daozhang.model.states import Kind, Ref
+from daozhang.model.states import FINAL_PAYOUT_STATES, Kind, PayoutState, Ref
 from daozhang.model.views import AccountStatus, Case, Dossier, Proposal
 from daozhang.rules import decisions, presenting
 from daozhang.rules.change import Change
+from daozhang.service import vitals
 from daozhang.service.core import Core
+from daozhang.service.overview import Overview, overview
 
 MAX_CASES = 1000
 MAX_JOURNAL = 500
+MAX_LINES = 100
+
+
+class Line(NamedTuple):
+    """A record in a list."""
+
+    kind: Kind
+    id: str
+    state: str
+    account: str
+    amount_fen: int
+    created_at: float
+
+
+def _lines(table: sa.Table) -> sa.Select[Any]:
+    kind = table.c.kind if table is schema.payouts else sa.literal(Kind.PAYMENT.value)
+    return sa.select(kind, *(table.c[name] for name in Line._fields[1:]))
 
 
 class Inquiries:
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    async def cases(self, *, closed: bool = False, limit: int = 100, offset: int = 0) -> list[Case]:
+    async def cases(
+        self,
+        *,
+        closed: bool = False,
+        reason: Reason | None = None,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> list[Case]:
         """Open cases, oldest first; or closed ones, latest first."""
         if not 1 <= limit <= MAX_CASES:
             raise invalid("limit", f"must be from 1 to {MAX_CASES}")
@@ -32,6 +62,8 @@ class Inquiries:
             .limit(limit)
             .offset(offset)
         )
+        if reason:
+            statement = statement.where(case.reason == reason)
         found = await self._core.read(lambda change: change.store.select(rows.Case, statement))
         return [presenting.case_view(case) for case in found]
 
@@ -99,3 +131,43 @@ class Inquiries:
             AccountStatus(name=name, channel=account.channel.name, paused=name in paused)
             for name, account in self._core.context.accounts.items()
         ]
+
+    async def overview(self) -> Overview:
+        return await self._core.read(overview)
+
+    async def open_reasons(self) -> Counter[Reason]:
+        counts: Counter[Reason] = Counter()
+        for (_, reason), pile in (await self._core.ledger.read(vitals.open_cases)).items():
+            counts[reason] += pile.count
+        return counts
+
+    async def latest_payments(self, limit: int) -> list[Line]:
+        table = schema.payments
+        return await self._list(_lines(table).order_by(table.c.created_at.desc()).limit(limit))
+
+    async def unfinished_payouts(self, state: PayoutState | None = None) -> list[Line]:
+        """Oldest first. Each has a next check, whose index keeps this from reading the table."""
+        payout = schema.payouts.c
+        wanted = payout.state == state if state else payout.state.not_in(FINAL_PAYOUT_STATES)
+        statement = _lines(schema.payouts).where(payout.next_check_at >= 0, wanted)
+        return await self._list(statement.order_by(payout.created_at).limit(MAX_LINES))
+
+    async def refunds_of(self, payment_id: str) -> list[Line]:
+        payout = schema.payouts.c
+        statement = _lines(schema.payouts).where(payout.payment_id == payment_id)
+        return await self._list(statement.order_by(payout.created_at).limit(MAX_LINES))
+
+    async def _list(self, statement: sa.Select[Any]) -> list[Line]:
+        return await self._core.ledger.read(lambda sql: [*map(Line._make, sql.execute(statement))])
+
+    async def transfer_terms(self, transfer_id: str) -> dict[str, str]:
+        """Whom a transfer pays and why, masked, for whoever must approve it."""
+        terms = (await self._core.read(lambda c: c.payout(Ref(Kind.TRANSFER, transfer_id)))).terms
+        payee = terms.get("payee") or {}
+        name, number = payee.get("name"), payee.get("id", "")
+        shown = len(number) // 4
+        masked = f"{number[:shown]}****{number[len(number) - shown :]}"
+        return {
+            "payee": f"{masked} *{name[1:][-1:]}" if name else masked,
+            "remark": terms.get("remark", ""),
+        }

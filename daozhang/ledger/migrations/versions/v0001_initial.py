@@ -108,6 +108,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_cases_record_id"), "cases", ["record_id"], unique=False)
     op.create_table(
+        "console_sessions",
+        sa.Column("cookie_sha256", KEY, nullable=False),
+        sa.Column("token_proof", KEY, nullable=False),
+        sa.Column("token_name", KEY, nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("notice", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("cookie_sha256", name="pk_console_sessions"),
+        mysql_charset="utf8mb4",
+    )
+    op.create_table(
         "crossings",
         sa.Column("merchant", KEY, nullable=False),
         sa.Column("day", exact_text(10), nullable=False),

@@ -1,0 +1,93 @@
+"""What the console and the cashier share: two languages, templates, and a strict policy."""
+
+import hashlib
+import mimetypes
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any, Literal
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from daozhang.model.clock import DAY
+
+Language = Literal["en", "zh"]
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Robots-Tag": "noindex, nofollow",
+    "X-Content-Type-Options": "nosniff",
+}
+_LANGUAGE_COOKIE = "daozhang_language"
+_LANGUAGES: tuple[Language, ...] = ("en", "zh")
+
+
+def language_of(request: Request) -> Language:
+    """The switch, or else the first of the browser's languages that we speak."""
+    chosen = [request.query_params.get("lang", ""), request.cookies.get(_LANGUAGE_COOKIE, "")]
+    for tag in chosen + request.headers.get("accept-language", "").split(","):
+        for language in _LANGUAGES:
+            if tag.strip().lower().startswith(language):
+                return language
+    return "zh"
+
+
+def chooser(language: Language) -> Callable[[str, str], str]:
+    """Every text is written as t(English, Chinese), so that neither can be left out."""
+    return lambda english, chinese: chinese if language == "zh" else english
+
+
+def yuan(amount_fen: int) -> str:
+    whole, fen = divmod(abs(amount_fen), 100)
+    return f"{'−' if amount_fen < 0 else ''}¥{whole:,}.{fen:02d}"
+
+
+def see_other(path: str) -> Response:
+    return RedirectResponse(path, 303, HEADERS)
+
+
+class Site:
+    """The templates and static files of one package."""
+
+    def __init__(
+        self, package: str, helpers: Callable[[Language], dict[str, Any]] = lambda _: {}
+    ) -> None:
+        self._assets = {f.name: f.read_bytes() for f in (files(package) / "static").iterdir()}
+        content = b"".join(self._assets[name] for name in sorted(self._assets))
+        edition = hashlib.sha256(content).hexdigest()[:12]
+        self._environments = {}
+        for language in _LANGUAGES:
+            environment = self._environments[language] = Environment(
+                loader=PackageLoader(package),
+                autoescape=True,
+                undefined=StrictUndefined,
+                trim_blocks=True,
+                lstrip_blocks=True,
+                auto_reload=False,
+            )
+            environment.globals.update(
+                helpers(language), t=chooser(language), lang=language, yuan=yuan, edition=edition
+            )
+
+    def render(self, request: Request, name: str, status: int = 200, /, **values: Any) -> Response:
+        language = language_of(request)
+        other = request.url.include_query_params(lang="en" if language == "zh" else "zh")
+        template = self._environments[language].get_template(name)
+        html = template.render(values, other_language=f"?{other.query}")
+        response = HTMLResponse(html.encode(errors="replace"), status, HEADERS)
+        if "lang" in request.query_params:
+            response.set_cookie(_LANGUAGE_COOKIE, language, int(365 * DAY), httponly=True)
+        return response
+
+    def asset(self, name: str) -> Response:
+        """Pages ask for it with the edition in the query, so it may be kept for good."""
+        if name not in self._assets:
+            return Response(status_code=404)
+        headers = HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
+        return Response(self._assets[name], 200, headers, mimetypes.guess_type(name)[0])

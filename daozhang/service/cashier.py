@@ -1,0 +1,162 @@
+"""What a buyer may see of a payment and do to it, knowing only its cashier token."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from daozhang.config.accounts import AlipaySettings, WechatSettings
+from daozhang.ledger import rows
+from daozhang.model.errors import Problem, invalid
+from daozhang.model.front_end import MESSAGES, Advice, BuyerNotice, FrontEndResult
+from daozhang.model.requests import PaymentRequest
+from daozhang.model.states import AttemptState, ChannelName, PaymentState, Scene
+from daozhang.model.views import Payment
+from daozhang.rules import attempts, ordering, presenting
+from daozhang.rules.change import Change
+from daozhang.rules.context import Account
+from daozhang.service.core import Core
+from daozhang.service.payments import Payments
+
+MAX_BUYER_ATTEMPTS = 20  # Well under a payment's limit, so that the merchant can still act.
+RETURN_PATH = "/back"
+
+_TOKEN = re.compile(r"[0-9a-f]{32}")
+_UNDECIDED = (AttemptState.PAYING, AttemptState.CLOSING, AttemptState.CANCELLING)
+
+
+@dataclass(frozen=True)
+class Order:
+    payment: Payment
+    wallets: dict[ChannelName, Account]  # Empty unless the buyer may pay now.
+    ways: list[dict[str, Any]]  # Of its attempts, latest first.
+
+    @property
+    def return_url(self) -> str | None:
+        """The merchant's own, which outlives the attempts that the cashier makes."""
+        urls = (way.get("return_url") for way in self.ways)
+        return next((u for u in urls if u and not u.startswith(self.payment.cashier_url)), None)
+
+    @property
+    def jsapi_way(self) -> dict[str, Any] | None:
+        """An openid holds for one account and app; an app's or mini-program's is no use here."""
+        account = self.wallets.get(ChannelName.WECHAT)
+        for way in self.ways:
+            fits = account and way["account"] == account.name and (way["payer"] or {}).get("openid")
+            if fits and way["scene"] not in (Scene.MINI_PROGRAM, Scene.APP):
+                return way | {"scene": Scene.JSAPI}
+        return None
+
+
+def peers_of(account: Account, accounts: Mapping[str, Account]) -> list[Account]:
+    """The accounts that collect for the same merchant as this one, itself included."""
+    everyone = list(accounts.values())
+    if group := account.settings.cashier_group:
+        return [other for other in everyone if other.settings.cashier_group == group]
+    one_each = len({other.channel.name for other in everyone}) == len(everyone)
+    return everyone if one_each and all(map(_is_plain, everyone)) else [account]
+
+
+def _is_plain(account: Account) -> bool:
+    settings = account.settings
+    return not (
+        settings.cashier_group
+        or (isinstance(settings, WechatSettings) and settings.sub_mch_id)
+        or (isinstance(settings, AlipaySettings) and settings.app_auth_token)
+    )
+
+
+def _wallets(change: Change, payment: rows.Payment) -> dict[ChannelName, Account]:
+    if payment.state is not PaymentState.PENDING or change.now >= payment.expires_at:
+        return {}
+    latest, accounts = payment.attempts[-1], change.context.accounts
+    undecided = latest.state in _UNDECIDED or (latest.is_barcode and latest.is_live)
+    if undecided or payment.proposal or attempts.is_held(payment) or latest.account not in accounts:
+        return {}
+    peers = peers_of(accounts[latest.account], accounts)
+    used = {attempt.account: attempt.ordinal for attempt in payment.attempts}
+    peers.sort(key=lambda account: -used.get(account.name, 0))
+    firsts = {account.channel.name: account for account in reversed(peers)}
+    return {channel: firsts[channel] for channel in ChannelName if channel in firsts}
+
+
+class Cashier:
+    def __init__(self, core: Core, payments: Payments) -> None:
+        self._core = core
+        self._payments = payments
+        self._choosing: set[str] = set()
+
+    async def order(self, token: str) -> Order:
+        def read(change: Change) -> Order | None:
+            found = change.store.get(rows.Payment, cashier_token=token)
+            if found is None:
+                return None
+            payment = change.payment(found.id)
+            return Order(
+                presenting.payment_view(change.context, payment, change.now),
+                _wallets(change, payment),
+                [attempt.way for attempt in reversed(payment.attempts) if attempt.way],
+            )
+
+        if _TOKEN.fullmatch(token) and (order := await self._core.read(read)):
+            return order
+        raise Problem("not_found", "there is no such order")
+
+    async def choose(
+        self, order: Order, channel: ChannelName, scene: Scene, ip: str | None
+    ) -> None:
+        """Pay this way. Choosing it again keeps the number, and renews a lapsed credential."""
+        payment = order.payment
+        if channel not in order.wallets:
+            raise invalid("wallet", "cannot take this order now")
+        way = _way(order, order.wallets[channel], scene, ip)
+        request = PaymentRequest(
+            id=payment.id, amount_fen=payment.amount_fen, subject=payment.subject, **way
+        )
+        if payment.attempts[-1].state is AttemptState.REJECTED:
+            request = request.model_copy(update={"renew": True})
+        if len(payment.attempts) >= MAX_BUYER_ATTEMPTS and not await self._repeats(request):
+            raise Problem("over_limit", "the way to pay was changed too often")
+        if payment.id in self._choosing:  # A second click: the first is seeing to it.
+            return
+        self._choosing.add(payment.id)
+        try:
+            await self._payments.create(request)
+        finally:
+            self._choosing.discard(payment.id)
+
+    async def _repeats(self, request: PaymentRequest) -> bool:
+        latest = (await self._core.read(lambda change: change.payment(request.id))).attempts[-1]
+        return latest.is_live and not request.renew and ordering.is_same_way(latest, request)
+
+    async def hear(self, payment_id: str, result: FrontEndResult) -> BuyerNotice:
+        """What a front end reports is no evidence, a cancel included: the channel decides."""
+        if result.report == "cancel":
+            payment = await self._payments.get(payment_id, refresh=True)
+        else:
+            payment = await self._payments.front_end_returned(payment_id)
+        if payment.state in (PaymentState.PAID, PaymentState.CLOSED):
+            advice = Advice(payment.state.value)
+        elif result.report == "cancel" and payment.case is None:
+            advice = Advice.NOT_COMPLETED
+        else:
+            advice = Advice.UNCONFIRMED
+        return BuyerNotice(
+            state=payment.state,
+            reported=result.report,
+            advice=advice,
+            message=MESSAGES[advice],
+            payment=payment,
+        )
+
+
+def _way(order: Order, account: Account, scene: Scene, ip: str | None) -> dict[str, Any]:
+    """An earlier way is repeated exactly where it serves, since any change takes a new number."""
+    if scene is Scene.JSAPI and order.jsapi_way:
+        return order.jsapi_way
+    own = [way for way in order.ways if way["account"] == account.name]
+    way = {"account": account.name, "scene": scene, "store": own[0]["store"] if own else None}
+    if scene is not Scene.H5:
+        return next((earlier for earlier in own if earlier["scene"] == scene), way)
+    payer = {"ip": ip} if account.channel.name is ChannelName.WECHAT else None
+    return way | {"payer": payer, "return_url": order.payment.cashier_url + RETURN_PATH}

@@ -1,0 +1,72 @@
+"""Console sessions. They are in the ledger, so every process knows them and signing out is real."""
+
+import hmac
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from daozhang.ledger import schema
+from daozhang.ledger.sessions import ConsoleSession
+from daozhang.ledger.store import Store
+from daozhang.model.access import Permission, hash_token
+from daozhang.model.clock import HOUR
+from daozhang.service.core import Core
+
+LIFETIME = 12 * HOUR
+
+_table = schema.console_sessions
+
+
+@dataclass(frozen=True)
+class Session:
+    name: str
+    permissions: frozenset[Permission]
+    notice: dict[str, Any] | None
+
+
+def new_cookie() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def derive(cookie: str, purpose: str) -> str:
+    return hmac.new(cookie.encode(), purpose.encode(), "sha256").hexdigest()
+
+
+class Sessions:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._tokens = core.context.settings.tokens
+
+    async def begin(self, token_name: str) -> str:
+        cookie, now = new_cookie(), self._core.clock()
+        session = ConsoleSession(
+            cookie_sha256=hash_token(cookie),
+            token_proof=derive(cookie, self._tokens[token_name].sha256),
+            token_name=token_name,
+            expires_at=now + LIFETIME,
+        )
+        await self._run(_table.delete().where(_table.c.expires_at <= now))
+        await self._run(_table.insert().values(vars(session)))
+        return cookie
+
+    async def find(self, cookie: str) -> Session | None:
+        """None once it has expired, or its token has been removed or replaced."""
+        row = await self._core.ledger.read(
+            lambda sql: Store(sql).get(ConsoleSession, cookie_sha256=hash_token(cookie))
+        )
+        if row is None or row.expires_at <= self._core.clock():
+            return None
+        token = self._tokens.get(row.token_name)
+        if token is None or row.token_proof != derive(cookie, token.sha256):
+            return None
+        return Session(row.token_name, token.granted, row.notice)
+
+    async def set_notice(self, cookie: str, notice: dict[str, Any] | None) -> None:
+        update = _table.update().where(_table.c.cookie_sha256 == hash_token(cookie))
+        await self._run(update.values(notice=notice))
+
+    async def end(self, cookie: str) -> None:
+        await self._run(_table.delete().where(_table.c.cookie_sha256 == hash_token(cookie)))
+
+    async def _run(self, statement: Any) -> None:
+        await self._core.ledger.transact(lambda sql: sql.execute(statement).close())
