@@ -11,7 +11,7 @@ from daozhang.bills.bill import LINE_SCHEMA
 from daozhang.bills.errors import BillError, cut_off
 from daozhang.bills.header import Header
 from daozhang.bills.mend import MAX_SPARE_LINES, Mender, too_many_spare_lines
-from daozhang.bills.values import BEYOND, require_ids_intact, require_sound, typed
+from daozhang.bills.values import BEYOND, Typing, require_ids_intact, require_sound
 
 
 class Table:
@@ -19,6 +19,7 @@ class Table:
         self._header = header
         self._layout = layout = header.layout
         self._mender = Mender(header)
+        self._typing = Typing(layout)
         self._last_line = header.line
         self._batches = [pl.DataFrame(schema=LINE_SCHEMA)]
         self.footer = self._mender.footer
@@ -74,23 +75,53 @@ class Table:
             raise too_many_spare_lines(first_line)
         self._last_line += count
         plain_rows = block
-        if shapes != (self._empty_row + b"\n") * count:
+        if shapes == (self._empty_row + b"\n") * count:
+            if (values := self._as_served(block, first_line, count)) is not None:
+                return self._keep(values)
+        else:
             pairs = zip(block.split(b"\n"), shapes.split(b"\n")[:-1], strict=False)
             plain_rows = b"".join(
                 (text if shape == self._empty_row else self._empty_row) + b"\n"
                 for text, shape in pairs
             )
         cells = self._split(plain_rows, first_line)
-        values = typed(cells, self._layout)
+        values = self._typing.of_cells(cells)
         if not values["sound"].all():
             sound = values["sound"]
             mended = self._mend(block, first_line, values["line"].filter(~sound))
-            mended_values = typed(mended, self._layout)
+            mended_values = self._typing.of_cells(mended)
             require_sound(mended, mended_values, self._layout)
             cells = pl.concat([cells.filter(sound), mended]).sort("line")
             values = pl.concat([values.filter(sound), mended_values]).sort("line")
         require_ids_intact(cells, self._layout)
         self._keep(values)
+
+    def _as_served(self, block: bytes, first_line: int, count: int) -> pl.DataFrame | None:
+        """The values of sound rows in which every cell still has WeChat Pay's backtick.
+
+        A spreadsheet leaves such a cell alone, so it needs neither trimming nor the check of ids,
+        and the CSV parser can read the amounts itself. This halves the cost of a download.
+        """
+        header = self._header
+        if not block.startswith(b"`") or header.width > len(header.names):
+            return None
+        bare = block.translate(None, b"`")
+        if len(block) - len(bare) != count * header.width:
+            return None
+        names = {str(position): name for name, position in header.positions.items()}
+        schema = {
+            column: pl.Float64 if names.get(column) in self._layout.numbers else pl.String
+            for column in self._column_names
+        }
+        try:
+            cells = pl.scan_csv(
+                bare, has_header=False, separator=header.separator, quote_char=None, schema=schema
+            ).select(pl.col(column).alias(name) for column, name in names.items())
+            whole = cells.collect().rechunk().with_row_index("line", first_line)
+        except pl.exceptions.ComputeError:  # Not an amount, or not UTF-8.
+            return None
+        values = self._typing.of_bare(whole.lazy().with_columns(pl.lit("").alias(BEYOND)))
+        return values if values["sound"].all() else None
 
     def _split(self, plain_rows: bytes, first_line: int) -> pl.DataFrame:
         header = self._header

@@ -15,25 +15,38 @@ _SPREADSHEET_DIGITS = 15
 _KEEP_IDS_TEXT = "Use the file as downloaded, without saving it from Excel or WPS."
 
 
-def typed(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """The cells as the layout's expressions expect them, with `kind` and `sound` added."""
-    values = [_scaled(name, 100) for name in layout.amounts]
-    if layout.fee:
-        values.append(_scaled(layout.fee, 100_000))
-    seconds = pl.col(layout.time).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
-    return (
-        cells.lazy()
-        .with_columns(pl.col(layout.columns).str.strip_chars(PADDING))
-        .with_columns(
-            pl.col(layout.numbers).cast(pl.Float64, strict=False),
-            seconds.dt.epoch("s") - BEIJING_OFFSET_SECONDS,
-            *(pl.when(pl.col(name) != "").then(name) for name in (*layout.ids, *layout.words)),
+class Typing:
+    """Gives values as the layout's expressions expect them, with `kind` and `sound` added."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        seconds = pl.col(layout.time).str.to_datetime(
+            "%Y-%m-%d %H:%M:%S", strict=False, cache=False
         )
-        .with_columns(values)
-        .with_columns(kind=layout.line["kind"])
-        .with_columns(sound=~pl.any_horizontal(fault for _, _, fault in _faults(layout)))
-        .collect(engine="in-memory")
-    )
+        self._values = [
+            seconds.dt.epoch("s") - BEIJING_OFFSET_SECONDS,
+            *(_scaled(name, 100_000 if name == layout.fee else 100) for name in layout.numbers),
+        ]
+        self._sound = ~pl.any_horizontal(fault for _, _, fault in _faults(layout))
+
+    def of_cells(self, cells: pl.DataFrame) -> pl.DataFrame:
+        layout = self._layout
+        return self.of_bare(
+            cells.lazy()
+            .with_columns(pl.col(layout.columns).str.strip_chars(PADDING))
+            .with_columns(
+                pl.col(layout.numbers).cast(pl.Float64, strict=False),
+                *(pl.when(pl.col(name) != "").then(name) for name in (*layout.ids, *layout.words)),
+            )
+        )
+
+    def of_bare(self, cells: pl.LazyFrame) -> pl.DataFrame:
+        """From cells without padding, in which amounts are floats and what is empty is null."""
+        return (
+            cells.with_columns(*self._values, kind=self._layout.line["kind"])
+            .with_columns(sound=self._sound)
+            .collect(engine="in-memory")
+        )
 
 
 def _scaled(name: str, per_yuan: int) -> pl.Expr:

@@ -116,17 +116,19 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
 
 
 def _pairs(lines: pl.DataFrame, among: pl.Series, records: pl.DataFrame) -> pl.DataFrame:
-    """The positions of each record and the one line that has its number, where the two agree."""
-    candidates = lines.select(*_SETTLED_SCHEMA).with_row_index("line_index").filter(among)
-    return (
-        candidates.lazy()
-        .join(records.lazy().with_row_index("record_index"), on="number", suffix="_here")
-        .select(
-            "line_index",
-            "record_index",
-            same=(pl.col("amount_fen") == pl.col("amount_fen_here"))
-            & pl.col("payment_number").eq_missing(pl.col("payment_number_here")),
-        )
-        .collect()
-        .filter(pl.col("same") & pl.col("record_index").is_unique())
-    )
+    """The positions of each record and the one line that has its number, where the two agree.
+
+    A join on hashes takes far less memory than one on text. The numbers are compared afterwards.
+    """
+
+    def hashes(frame: pl.DataFrame, index: str) -> pl.DataFrame:
+        return frame.select(pl.col("number").hash()).with_row_index(index)
+
+    pairs = hashes(lines, "line_index").filter(among)
+    pairs = pairs.join(hashes(records, "record_index"), on="number", maintain_order="left")
+    pairs = pairs.drop("number")
+    agree = pairs["record_index"].is_unique()
+    for name in _SETTLED_SCHEMA:
+        billed = lines[name].gather(pairs["line_index"])
+        agree &= billed.eq_missing(records[name].gather(pairs["record_index"]))
+    return pairs.filter(agree)
