@@ -8,6 +8,7 @@ import typer
 
 from daozhang.cli import (
     bill,
+    chaos,
     demo,
     doctor,
     import_,
@@ -16,6 +17,7 @@ from daozhang.cli import (
     ops,
     processes,
     reconcile,
+    recover,
     rotate_keys,
     webhooks,
 )
@@ -33,6 +35,8 @@ app.command()(processes.serve)
 app.command()(processes.worker)
 app.command()(processes.sandbox)
 app.command()(rotate_keys.rotate_keys)
+app.command()(recover.recover)
+app.command()(chaos.chaos)
 app.command()(reconcile.reconcile)
 app.command()(reconcile.report)
 app.command("import")(import_.import_)

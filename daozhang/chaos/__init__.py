@@ -1,0 +1,1 @@
+"""Real processes under load, faults and kills, judged by the checker of the promises."""

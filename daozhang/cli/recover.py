@@ -1,0 +1,103 @@
+"""`daozhang recover`."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from daozhang.cli.remote import fail
+from daozhang.cli.running import DEFAULT_CONFIG, Config, run
+from daozhang.model.clock import HOUR, in_beijing
+from daozhang.model.money import to_yuan
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from daozhang.config.settings import Settings
+
+_POLLER_SECONDS = 90  # One poll lasts a minute.
+_ABOUT_UNSENT = """
+These transfers had not been sent at the backup. Any cancellation, rejection or pause since then
+is lost, so they may be paid. To hold them, start the API before the workers, and run
+`daozhang ops pause ACCOUNT`; they can be cancelled once they have been queried.
+"""
+
+
+def recover(
+    config: Config = DEFAULT_CONFIG,
+    hours: Annotated[
+        int,
+        typer.Option(min=1, max=8760, help="For so long, each new id is first looked for."),
+    ] = 72,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Every worker has stopped, whatever Temporal says.")
+    ] = False,
+) -> None:
+    """After a restore from backup, and before anything starts: have the channels asked first."""
+    from daozhang.config.settings import load_settings
+
+    settings = load_settings(config)
+    if not yes and (doubt := run(_why_workers_may_run(settings))):
+        warning = f"{doubt}. A worker on a restored ledger can pay twice."
+        if not sys.stdin.isatty():
+            fail(f"Nothing was marked: {warning} Stop every worker, then repeat this with --yes.")
+        typer.confirm(f"Careful: {warning} Has every worker stopped?", abort=True)
+    run(_begin(settings, hours))
+
+
+async def _why_workers_may_run(settings: "Settings") -> str | None:
+    from temporalio.api.taskqueue.v1 import TaskQueue
+    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
+    from daozhang.service import provision
+
+    request = DescribeTaskQueueRequest(
+        namespace=settings.temporal.namespace,
+        task_queue=TaskQueue(name=settings.temporal.task_queue),
+    )
+    try:
+        client = await provision.reach_temporal(settings.temporal)
+        with provision.explaining(client):
+            describe = client.workflow_service.describe_task_queue
+            queue = await describe(request, timeout=provision.PATIENCE)
+    except provision.TemporalNotReady as error:
+        return f"it is not known whether workers run: {error}"
+    since = time.time() - _POLLER_SECONDS
+    names = sorted({p.identity for p in queue.pollers if p.last_access_time.seconds > since})
+    return f"workers polled in the last {_POLLER_SECONDS} s ({', '.join(names)})" if names else None
+
+
+async def _begin(settings: "Settings", hours: int) -> None:
+    from daozhang.service.daozhang import Daozhang
+
+    async with Daozhang.open(settings) as service:
+        marked = await service.recovery.begin(hours * HOUR)
+        unsent = await service.core.ledger.read(_unsent_transfers)
+    typer.echo(
+        f"Marked to be queried: payments {marked.payments:,}, "
+        f"refunds and transfers {marked.payouts:,}.\n"
+        f"Sending resumes at {_time(marked.quiet_at)}, for each record once the channel has "
+        "answered about it. New payments wait until then too.\n"
+        f"Ids created until {_time(marked.until)} are looked for at the channels first."
+    )
+    if unsent:
+        typer.echo(_ABOUT_UNSENT + "\n" + "\n".join(unsent))
+    typer.echo("\nNow start the API and the workers, and have callers repeat their requests since.")
+
+
+def _unsent_transfers(connection: "sa.Connection") -> list[str]:
+    from daozhang.ledger import schema
+    from daozhang.model.states import Kind, PayoutState
+
+    row = schema.payouts.c
+    queued = row.state.in_((PayoutState.CREATED, PayoutState.AWAITING_APPROVAL))
+    query = schema.payouts.select().with_only_columns(
+        row.id, row.account, row.amount_fen, row.state
+    )
+    found = connection.execute(query.where(row.kind == Kind.TRANSFER, queued).order_by(row.id))
+    return [f"  {t.id}  {t.account}  ¥{to_yuan(t.amount_fen)}  {t.state}" for t in found]
+
+
+def _time(at: float) -> str:
+    return in_beijing(at).isoformat(" ", "seconds")
