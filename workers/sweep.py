@@ -13,10 +13,10 @@ import structlog
 
 from daozhang.ledger import schema
 from daozhang.ledger.database import LedgerUnavailable
-from daozhang.model.standing import Headline
 from daozhang.model.states import AttemptState, Kind, PaymentState, Ref
-from daozhang.rules import attempts, presenting
+from daozhang.rules import attempts
 from daozhang.rules.change import Change
+from daozhang.service import overdue
 from daozhang.service.core import StarterUnavailable
 from daozhang.service.daozhang import Daozhang
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 TICK = 0.5
 _WAKE_BATCH = 50
-_POLLS_IN_FLIGHT = 200
+_POLL_BATCH = 200
 
 _NOW = sa.bindparam("now", type_=sa.Double)
 _payments, _payouts = schema.payments.c, schema.payouts.c
@@ -39,15 +39,16 @@ _TO_POLL = (
     sa.select(_payments.id)
     .where(_payments.poll_at <= _NOW)
     .order_by(_payments.poll_at)
-    .limit(sa.bindparam("room"))
+    .limit(_POLL_BATCH)
 )
+_STOP = schema.payments.update().where(_payments.id == sa.bindparam("row")).values(poll_at=None)
 
 
 class Sweep:
     def __init__(self, service: Daozhang) -> None:
         self._service = service
         self._core = service.core
-        self._polling: set[str] = set()
+        self._claiming: set[str] = set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as loops:
@@ -57,46 +58,44 @@ class Sweep:
     async def wake_overdue(self) -> bool:
         """Restart or wake the workflow of each overdue record. True if there may be more."""
 
-        def overdue(connection: sa.Connection) -> list[Ref]:
+        def find(connection: sa.Connection) -> list[Ref]:
             now = {"now": self._core.clock()}
             found = (row for query in _OVERDUE for row in connection.execute(query, now))
             return [Ref(Kind(kind), record_id) for kind, record_id in found]
 
-        refs = await self._core.ledger.read(overdue)
-        results = await asyncio.gather(*map(self._wake, refs), return_exceptions=True)
-        for error in (result for result in results if isinstance(result, BaseException)):
-            raise error
+        refs = await self._core.ledger.read(find)
+        results = await asyncio.gather(
+            *(overdue.rouse(self._core, ref) for ref in refs), return_exceptions=True
+        )
+        for ref, error in zip(refs, results, strict=True):
+            if isinstance(error, LedgerUnavailable | StarterUnavailable):
+                raise error
+            if error:
+                log.error("record_not_woken", record=ref.workflow_id, exc_info=error)
         return len(refs) >= _WAKE_BATCH
 
-    async def _wake(self, ref: Ref) -> None:
-        def claim(change: Change) -> Headline | None:
-            record = change.record(ref)
-            if record.next_check_at is None or record.next_check_at > change.now:
-                return None
-            record.next_check_at = change.now + change.timing.lease
-            return presenting.headline(record)
-
-        if headline := await self._core.change(claim):
-            await self._core.starter.wake(headline)
-
     async def poll_unpaid(self) -> bool:
-        """Start a query for each young unpaid order that is due. A slow one delays no other."""
-        room = _POLLS_IN_FLIGHT - len(self._polling)
-        values = {"now": self._core.clock(), "room": _POLLS_IN_FLIGHT}
-        due = await self._core.ledger.read(
-            lambda sql: sql.execute(_TO_POLL, values).scalars().all()
-        )
-        for payment_id in [p for p in due if p not in self._polling][:room]:
-            self._polling.add(payment_id)
-            self._core.in_background(self._poll(payment_id))
+        """Start a query for each young unpaid order that is due. The gate bounds those in flight."""
+        now = {"now": self._core.clock()}
+        due = await self._core.ledger.read(lambda sql: sql.execute(_TO_POLL, now).scalars().all())
+        for payment_id in due:
+            if payment_id not in self._claiming:
+                self._claiming.add(payment_id)
+                self._core.in_background(self._poll(payment_id))
         return False
 
     async def _poll(self, payment_id: str) -> None:
         try:
-            if ordinal := await self._core.change(partial(_claim_poll, payment_id=payment_id)):
-                await self._service.calls.query(Ref(Kind.PAYMENT, payment_id), ordinal)
+            ordinal = await self._core.change(partial(_claim_poll, payment_id=payment_id))
+        except LedgerUnavailable:
+            return
+        except Exception:  # A row that cannot be polled must not stay at the head of the queue.
+            await self._core.ledger.transact(lambda sql: sql.execute(_STOP, {"row": payment_id}))
+            raise
         finally:
-            self._polling.remove(payment_id)
+            self._claiming.remove(payment_id)
+        if ordinal:
+            await self._service.calls.query(Ref(Kind.PAYMENT, payment_id), ordinal)
 
 
 def _claim_poll(change: Change, payment_id: str) -> int | None:

@@ -106,6 +106,10 @@ class TemporalServer:
         return True
 
     @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
     def crashed(self) -> bool:
         """Whether it ended without `kill`."""
         return self._process is not None and self._process.poll() is not None

@@ -40,7 +40,11 @@ class Flow(ABC, Generic[S]):
         return self.record.next_check_at is None
 
     def now(self) -> float:
-        return max(self.port.now(), self.record.at)
+        """By the workers' clock, which wrote every time in the ledger, and not by Temporal's."""
+        return self.record.at + (self.port.now() - self._read_at)
+
+    def _remember(self, record: S) -> None:
+        self.record, self._read_at = record, self.port.now()
 
     async def has_work(self) -> bool:
         while self.inbox.commands:
@@ -53,13 +57,13 @@ class Flow(ABC, Generic[S]):
     async def step(self, step: Step, **arguments: Any) -> None:
         self.inbox.about_to_read()
         target = Target(self.kind, self.id, **arguments)
-        self.record = await self.port.step(step, target, self.standing_type)
+        self._remember(await self.port.step(step, target, self.standing_type))
 
     async def call(self, call: Call, attempt: Progress | Vetting) -> None:
         self.inbox.about_to_read()
         target = Target(self.kind, self.id, attempt.ordinal)
         try:
-            self.record = await self.port.call(call, target, attempt.channel, self.standing_type)
+            self._remember(await self.port.call(call, target, attempt.channel, self.standing_type))
         except CallLost:  # It says nothing about the money: the outcome is unknown.
             await self.step(Step.NOTE_LOST_CALL, attempt=attempt.ordinal, call=call)
 

@@ -119,7 +119,8 @@ class PaymentFlow(Flow[PaymentStanding]):
     def _due(self, attempt: AttemptStanding) -> float:
         timing, last = self.timing, attempt.called_at
         if attempt.escalated:
-            return last + self.jittered(timing.slow(last - attempt.since))
+            longest = timing.slow_gap_max if self.record.cases else timing.final_gap_max
+            return last + self.jittered(timing.slow(last - attempt.since, longest))
         match attempt.state:
             case AttemptState.OPEN:
                 return self.record.plan_at + nth_gap(timing.payment_gaps, self.record.plan_step)

@@ -19,6 +19,7 @@ _NEEDS_A_PERSON = {
     Cause.CONFIGURATION: Reason.CONFIGURATION,
 }
 _A_PERSON_HAS_IT = frozenset({Reason.MISMATCH, Reason.CONTRADICTED, Reason.AWAITING_OPERATOR})
+_EAGER_CALLS = 6  # Three rounds of query and cancel; after that, the usual gaps.
 _CANCELLABLE = (PayoutStatus.ACCEPTED, PayoutStatus.AWAITING_PAYEE)
 
 
@@ -61,9 +62,9 @@ class PayoutFlow(Flow[PayoutStanding]):
         return recheck_at is not None and recheck_at <= self.now()
 
     async def _wait_in_queue(self) -> None:
-        due = self.record.attempt.since + self.timing.queue_patience
-        if self.record.cases and due <= self.now():
-            due = self.now() + self.timing.final_gap_max
+        due = self.now() + self.timing.slow_gap_max
+        if not self.record.cases:
+            due = min(due, self.record.attempt.since + self.timing.queue_patience)
         if await self.rest_until(due, f"Wait, since {self.record.hold}"):
             await self.step(Step.READ)
 
@@ -92,7 +93,8 @@ class PayoutFlow(Flow[PayoutStanding]):
         return self.or_recheck(due, attempt)
 
     def _was_refused(self) -> bool:
-        return self.record.refusal not in (None, Cause.THROTTLE) or self.record.cancel_wanted
+        just_cancelled = self.record.cancel_wanted and self.record.attempt.calls <= _EAGER_CALLS
+        return self.record.refusal not in (None, Cause.THROTTLE) or just_cancelled
 
     def _slow_gap(self) -> float:
         return self.timing.slow(self.record.attempt.called_at - self.record.attempt.since)

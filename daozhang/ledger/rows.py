@@ -92,6 +92,7 @@ class PaymentAttempt(Attempt):
     exposed: bool = False  # A credential was issued or a barcode was sent.
     seen: bool = False  # The channel has shown that the trade exists.
     escalated: bool = False
+    given_up: bool = False  # An operator settled the order, and the channel never answered.
     checkout: Sealed | None = None
     checkout_expires_at: float | None = None
     cancel_at: float | None = None
@@ -114,7 +115,7 @@ class PaymentAttempt(Attempt):
 
     @property
     def is_watched(self) -> bool:
-        return self.is_live or self.state is AttemptState.ABANDONED
+        return self.is_live or (self.state is AttemptState.ABANDONED and not self.given_up)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -133,6 +134,7 @@ class RecordBase:
     created_at: float
     version: int = 0
     next_check_at: float | None = None
+    missed_checks: int = 0  # Times that the sweep has woken its workflow since its last step.
     open_cases: int = 0
     forced: bool = False
     proposal: Json | None = None

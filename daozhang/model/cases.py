@@ -23,6 +23,7 @@ class Reason(StrEnum):
     UNKNOWN_NUMBER = "unknown_number"
     WEBHOOK_FAILED = "webhook_failed"
     RECOVERY_UNKNOWN = "recovery_unknown"
+    WORKFLOW_STALLED = "workflow_stalled"
     BILL_UNAVAILABLE = "bill_unavailable"
     BILL_MISSED = "bill_missed"
     BILL_ONLY_IN_BILL = "bill_only_in_bill"
@@ -48,6 +49,7 @@ SELF_CLOSING = frozenset(
         Reason.REFUND_TO_MERCHANT,
         Reason.AWAITING_OPERATOR,
         Reason.RECOVERY_UNKNOWN,
+        Reason.WORKFLOW_STALLED,
     }
 )
 
@@ -112,6 +114,10 @@ ADVICE: dict[Reason, str] = {
     Reason.CONTRADICTED: (
         "The channel disagrees with an earlier result, and the ledger now follows the channel. "
         "Undo whatever was done on that result, then close this case. Nothing is sent meanwhile."
+    ),
+    Reason.WORKFLOW_STALLED: (
+        "Nothing is working on this record. Run `daozhang doctor`, and look at its workflow in "
+        "Temporal UI and at the workers' logs. The case closes at the workflow's next step."
     ),
     Reason.RECOVERY_UNKNOWN: (
         "The ledger was restored from a backup, and nothing is sent for this id until every "

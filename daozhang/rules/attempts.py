@@ -91,7 +91,7 @@ def enter(change: Change, attempt: PaymentAttempt, state: AttemptState) -> None:
     attempt.state = state
     attempt.since = change.now
     attempt.calls = 0
-    attempt.escalated = False
+    attempt.escalated = attempt.given_up = False
     attempt.checkout = None
 
 

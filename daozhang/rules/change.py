@@ -29,7 +29,15 @@ from daozhang.rules.context import Context
 # Counters and timestamps that change with every call. A change to any other column is news.
 _BOOKKEEPING = frozenset(
     {
-        *("next_check_at", "poll_at", "polls", "refreshed_at", "plan_at", "plan_step"),
+        *(
+            "next_check_at",
+            "missed_checks",
+            "poll_at",
+            "polls",
+            "refreshed_at",
+            "plan_at",
+            "plan_step",
+        ),
         *("doubt_since", "doubts", "not_before", "finding", "code", "calls", "called_at"),
         *("queried_quiet", "sends", "first_sent_at", "quiet_at", "seen", "tries"),
         *("refund_busy_until", "refund_busy_with", "next_refund_slot"),

@@ -10,7 +10,7 @@ from daozhang.model.cases import SELF_CLOSING, Reason
 from daozhang.model.outcomes import Cause, PayoutStatus, Refused
 from daozhang.model.requests import Resolution, Text
 from daozhang.model.standing import OUTCOMES, Command, Finding, resolve_example
-from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState
+from daozhang.model.states import AttemptState, PaymentState, PayoutState
 from daozhang.rules import attempts, payouts, refunds, sends, trades
 from daozhang.rules.change import Change
 
@@ -87,8 +87,11 @@ def resolve(change: Change, record: Record, resolution: Resolution, by: Operator
     elif record.proposal and record.proposal["outcome"] != outcome:
         reply(REFUSED, f"{record.proposal['outcome']} is already proposed; reject that first")
     elif outcome == record.state:
-        _close_disputes(change, record, by.name, reason)
+        if by.authenticated:
+            _close_disputes(change, record, by.name, reason)
         reply(DONE, f"it is already {outcome}")
+    elif record.state == PayoutState.AWAITING_APPROVAL:  # So `approve` has only one meaning.
+        reply(REFUSED, "nothing was sent; approve or reject the transfer instead")
     else:
         record.proposal = record.proposal or {
             "outcome": outcome,
@@ -112,9 +115,9 @@ def approve(change: Change, record: Record, by: Operator) -> None:
 
 
 def _second(change: Change, record: Record, by: Operator) -> None:
-    if record.proposal and by.authenticated:
-        approvers = sorted({*record.proposal["approved_by"], by.name})
-        record.proposal = record.proposal | {"approved_by": approvers}
+    proposal = record.proposal or {}
+    approvers = {*proposal["approved_by"], *([by.name] if by.authenticated else [])}
+    record.proposal = proposal | {"approved_by": sorted(approvers), "waits_for": None}
     ask_channel(change, record)
 
 
@@ -143,7 +146,8 @@ def weigh_proposal(change: Change, record: Record) -> None:
         answer(change, record, "resolve", by, result, why, **proposal)
 
     def wait(why: str) -> None:
-        if last_answer(record) != (WAITING, why):
+        if proposal["waits_for"] != why:
+            record.proposal = proposal | {"waits_for": why}
             answer(change, record, "resolve", by, WAITING, why)
         change.open_case(record, Reason.AWAITING_OPERATOR, f"{outcome} is proposed.", **proposal)
 
@@ -207,14 +211,22 @@ def _payout_objection(change: Change, payout: Payout, outcome: str) -> str | Non
     attempt = payout.current
     if payout.is_final and not payout.forced:
         return f"the channel shows that it {payout.state}"
-    if attempt.finding is Finding.NOT_FOUND and not payouts.absence_proves_nothing(change, payout):
-        return "the channel has no record of it" if outcome == "succeeded" else None
-    if attempt.finding is not Finding.FOUND or attempt.status is PayoutStatus.TO_MERCHANT:
+    if outcome == "succeeded" and payout.state is PayoutState.CREATED and payout.vet_at is None:
+        return "nothing was sent"
+    if attempt.finding is Finding.NOT_FOUND:
+        if payouts.absence_proves_nothing(change, payout):
+            return None
+        lagging = change.now < (payout.doubt_since or change.now) + change.timing.horizon
+        if attempt.status is None or not lagging:
+            return "the channel has no record of it" if outcome == "succeeded" else None
+    elif attempt.finding is not Finding.FOUND:
+        return None
+    if attempt.status is PayoutStatus.TO_MERCHANT:
         return None
     if outcome == "failed" and attempt.status in payouts.DEAD:
         return None
-    if outcome == "succeeded" and (payout.kind, attempt.status) == (Kind.REFUND, "accepted"):
-        return None  # Alipay may list a refund with no status, which only the bill can settle.
+    if outcome == "succeeded" and payouts.is_listed_without_status(payout):
+        return None
     return f"the channel shows it as {attempt.status}"
 
 

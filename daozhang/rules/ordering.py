@@ -39,15 +39,18 @@ def place(change: Change, request: PaymentRequest) -> Placement:
     )
     if payment.state is PaymentState.PAID:
         return Placement(payment, len(payment.attempts))
-    if payment.state is not PaymentState.PENDING or change.now >= payment.expires_at:
+    if payment.state is PaymentState.CLOSED:
         raise closed(payment)
+    if payment.state is PaymentState.CLOSING or change.now >= payment.expires_at:
+        attempts.begin_closing(change, payment)
+        return Placement(payment, None)  # It may yet turn out paid, so a new id would be unsafe.
     if attempt := _attempt_serving(change, payment, request):
         return Placement(payment, attempt.ordinal)
     return _switch(change, payment, request)
 
 
 def closed(payment: Payment) -> Problem:
-    return Problem("payment_closed", f"payment {payment.id!r} is closed or closing; use a new id")
+    return Problem("payment_closed", f"payment {payment.id!r} is closed; use a new id")
 
 
 def unresolved(payment: Payment) -> Problem:

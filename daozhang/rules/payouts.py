@@ -34,13 +34,17 @@ def move(change: Change, payout: Payout, state: PayoutState, *, overrule: bool =
 
 
 def hold_on(change: Change, payout: Payout) -> str | None:
-    """Why nothing may be sent for this payout now. Queries are never held."""
+    """Why the payout's own request may not be sent now. Queries are never held."""
+    if payout.origin is RefundOrigin.PORTAL:
+        return "it was made in the merchant portal"
+    return hold_on_money(change, payout)
+
+
+def hold_on_money(change: Change, payout: Payout) -> str | None:
     if payout.is_final:
         return "it is final"
     if payout.state is PayoutState.AWAITING_APPROVAL:
         return "it awaits approval"
-    if payout.origin is RefundOrigin.PORTAL:
-        return "it was made in the merchant portal"
     if payout.vet_at is not None:
         return "the ledger was restored from a backup"
     if payout.proposal:
@@ -73,8 +77,15 @@ def is_past_resending(change: Change, payout: Payout) -> bool:
 
 def absence_proves_nothing(change: Change, payout: Payout) -> bool:
     """Past the channel's query window, even a transfer that was paid is "not found"."""
-    window = change.context.account(payout.account).channel.rules.transfer_query_window
-    return payout.kind is Kind.TRANSFER and _is_past(change, payout, window)
+    account = change.context.accounts.get(payout.account)
+    if payout.kind is Kind.REFUND or account is None:
+        return False
+    return _is_past(change, payout, account.channel.rules.transfer_query_window)
+
+
+def is_listed_without_status(payout: Payout) -> bool:
+    """Alipay may list a refund without saying that it succeeded. Only the bill can tell."""
+    return payout.kind is Kind.REFUND and payout.current.status is PayoutStatus.ACCEPTED
 
 
 def _refused_for_good(attempt: PayoutAttempt) -> bool:
@@ -122,6 +133,17 @@ def record_send(
 
 def may_cancel(_: Change, payout: Payout, attempt: PayoutAttempt) -> bool:
     return payout.cancel_wanted and attempt is payout.current and not payout.is_final
+
+
+def intend_redirect(change: Change, refund: Payout) -> str | None:
+    """Commit to redirecting an abnormal refund, or say why not."""
+    attempt = refund.current
+    if attempt.status is not PayoutStatus.ABNORMAL or attempt.channel_id is None:
+        return "only a refund that the channel reports as abnormal can be redirected"
+    if hold := hold_on_money(change, refund):
+        return f"nothing is sent, since {hold}"
+    sends.commit_intent(change, attempt, "redirect_refund")
+    return None
 
 
 def record_side_call(
@@ -258,12 +280,6 @@ def _record_death(
     change: Change, payout: Payout, attempt: PayoutAttempt, report: PayoutReport, queried: bool
 ) -> None:
     failure = report.failure or Refused(Cause.OTHER, report.status.upper())
-    curable = attempt.refusal_cause in _CAN_BE_TOPPED_UP and failure.cause in _CAN_BE_TOPPED_UP
-    if curable and queried and attempt.finding is Finding.FOUND:
-        # Only the trace of a refusal. The same request is sent again, and may work after a top-up.
-        attempt.finding = Finding.NOT_FOUND
-        _record_absent(change, payout, attempt)
-        return
     if payout.state is not PayoutState.SUCCEEDED or payout.forced:
         _remember(attempt, report)
     _end_doubt(payout)
@@ -307,7 +323,8 @@ def _record_progress(
         _end_doubt(payout)
     waiting = report.status is PayoutStatus.AWAITING_PAYEE and attempt.confirmation
     state = PayoutState.AWAITING_PAYEE if waiting else PayoutState.PROCESSING
-    if payout.is_final and report.status is PayoutStatus.TO_MERCHANT:
+    said_succeeded = payout.state is PayoutState.SUCCEEDED and is_listed_without_status(payout)
+    if said_succeeded or (payout.is_final and report.status is PayoutStatus.TO_MERCHANT):
         payout.watch_until = None  # The channel is done, and the rest was the operator's to say.
         return
     if payout.is_final:

@@ -206,6 +206,8 @@ def add_payout_attempt(
         request=request,
         since=change.now,
     )
+    for older in payout.attempts:
+        older.recheck_at = None  # Only the current number is queried.
     payout.attempts.append(change.store.add(attempt))
     return attempt
 

@@ -4,6 +4,7 @@ from daozhang.channels.base import Frozen
 from daozhang.ledger.rows import Payout
 from daozhang.model.cases import Reason
 from daozhang.model.errors import Problem
+from daozhang.model.outcomes import PayoutStatus
 from daozhang.model.standing import Finding
 from daozhang.model.states import Kind, PayoutState, RefundOrigin
 from daozhang.rules import payouts, presenting, refunds, transfers
@@ -23,6 +24,19 @@ def needs_retry(payout: Payout) -> bool:
     raise Problem("not_retryable", f"{payout.kind} {payout.id!r} cannot be retried: {why}")
 
 
+def _objection(change: Change, payout: Payout) -> str | None:
+    attempt = payout.current
+    if payout.has_case(Reason.CONTRADICTED):
+        return "an operator must first close its contradicted case"
+    if attempt.status is PayoutStatus.TO_MERCHANT:
+        return "the channel has already returned the money to the merchant"
+    if attempt.dead and payouts.absence_proves_nothing(change, payout):
+        return f"the channel no longer answers about {attempt.number}"
+    if not attempt.dead and payouts.is_past_resending(change, payout):
+        return f"the channel no longer takes {attempt.number}, and has not shown that it failed"
+    return None
+
+
 def retry(change: Change, seen: Payout, asked_at: float, number: str, request: Frozen) -> Payout:
     """Retry the failure seen in `seen`: under `number` if a query since `asked_at` allows it."""
     account = change.context.account(seen.account)
@@ -32,14 +46,16 @@ def retry(change: Change, seen: Payout, asked_at: float, number: str, request: F
     if payout.retries != seen.retries or not needs_retry(payout):
         return payout  # Another retry of the same failure came first.
     attempt = payout.current
-    confirmed = attempt.called_at >= asked_at and attempt.finding is Finding.FOUND
+    if objection := _objection(change, payout):
+        raise Problem(
+            "not_retryable", f"{payout.kind} {payout.id!r} cannot be retried: {objection}"
+        )
+    just_found = attempt.called_at >= asked_at and attempt.finding is Finding.FOUND
+    confirmed = just_found and attempt.code in payouts.DEAD
     in_doubt = payout.proposal or attempt.disputed or payout.vet_at is not None
     if in_doubt or (attempt.dead and not confirmed):
         detail = f"the channel has not confirmed just now that {attempt.number} failed"
         raise Problem("attempt_unresolved", detail, retry_after=10)
-    if not attempt.dead and payouts.is_past_resending(change, payout):
-        detail = f"the channel no longer takes {attempt.number}, and has not shown that it failed"
-        raise Problem("not_retryable", detail)
 
     if payout.kind is Kind.TRANSFER:
         transfers.require_within_caps(change, account, payout.amount_fen)
@@ -53,7 +69,7 @@ def retry(change: Change, seen: Payout, asked_at: float, number: str, request: F
     payout.retries += 1
     payout.queued_at = change.now
     payout.forced, payout.watch_until, payout.cancel_wanted = False, None, False
-    change.close_cases(payout, Reason.AUTO_REFUND_FAILED, Reason.CONTRADICTED)
+    change.close_cases(payout, Reason.AUTO_REFUND_FAILED)
     unapproved = (
         payout.kind is Kind.TRANSFER
         and payout.amount_fen > account.settings.transfer_approval_above_fen

@@ -16,6 +16,7 @@ from daozhang.model.outcomes import (
     Unknown,
 )
 from daozhang.model.standing import Finding
+from daozhang.model.states import Kind
 from daozhang.rules.change import Change, as_key
 
 
@@ -61,6 +62,8 @@ def answer_intent(change: Change, attempt: Attempt, sequence: int, outcome: Outc
             linger = 0 if _is_definite(outcome, sequence) else change.timing.horizon
             send.quiet_at = min(send.quiet_at, change.now + linger)
     attempt.quiet_at = max((send.quiet_at for send in sends), default=0)
+    if attempt.kind is not Kind.PAYMENT and all(send.outcome == "not_sent" for send in sends):
+        attempt.first_sent_at = None  # The channel's windows have not begun.
 
 
 def _is_definite(outcome: Outcome, sequence: int) -> bool:

@@ -35,7 +35,8 @@ def _settle_payment(change: Change, payment: Payment) -> None:
     live = any(attempt.is_live for attempt in payment.attempts)
     if payment.state is PaymentState.CLOSING and not (live or held):
         change.move(payment, PaymentState.CLOSED)
-    if payment.forced and payment.paid_attempt is None and not (payment.is_watched or held):
+    unproved = held or any(a.is_watched or a.given_up for a in payment.attempts)
+    if payment.forced and payment.paid_attempt is None and not unproved:
         _confirm_unpaid(change, payment)
     if not any(attempt.escalated for attempt in payment.attempts):
         change.close_cases(payment, *_SILENT_CHANNEL)
@@ -67,8 +68,8 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
     attempt = payout.current
     if reason is Reason.AWAITING_OPERATOR:
         return payout.proposal is not None
-    if reason is Reason.RECOVERY_UNKNOWN:
-        return payout.vet_at is not None
+    if reason in (Reason.RECOVERY_UNKNOWN, Reason.WORKFLOW_STALLED):
+        return True  # Whatever ends these closes them.
     if payout.is_final:
         return False
     match reason:
@@ -90,7 +91,8 @@ def escalate(change: Change, record: Record, attempt: Attempt, reason: Reason) -
     """Call a person. The work goes on, and the case closes itself if the channel answers."""
     if isinstance(attempt, PaymentAttempt):
         attempt.escalated = attempt.is_watched
-        if attempt.disputed or not attempt.is_watched:
+        decided = record.forced and not attempt.is_live  # A person has already spoken.
+        if attempt.disputed or decided or not attempt.is_watched:
             return
     elif isinstance(record, Payout) and not _still_holds(change, record, reason):
         return

@@ -86,7 +86,7 @@ def _record_unpaid(change: Change, attempt: PaymentAttempt, trade: Trade) -> Non
 
 
 def _record_closed(change: Change, payment: Payment, attempt: PaymentAttempt) -> None:
-    if attempt.is_watched:
+    if attempt.is_watched or attempt.given_up:
         enter(change, attempt, AttemptState.REVERSED if attempt.paid_at else AttemptState.CLOSED)
     elif attempt is payment.paying_attempt:
         rules = change.context.account(attempt.account).channel.rules
@@ -219,6 +219,8 @@ def record_query(
         record_trade(change, payment, attempt, outcome)
     elif isinstance(outcome, NotFound):
         _record_absent(change, payment, attempt, ticket)
+    elif payment.forced and attempt.state is AttemptState.ABANDONED:
+        attempt.given_up = change.now >= attempt.since + change.timing.forced_watch
 
 
 def _record_absent(

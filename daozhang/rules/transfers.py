@@ -98,7 +98,7 @@ def request_cancel(change: Change, transfer_id: str) -> Payout:
     if attempt.sends == 0 and attempt.status is None:
         payouts.move(change, transfer, PayoutState.CANCELLED)
     elif change.context.account(transfer.account).channel.rules.cancels_transfers:
-        transfer.cancel_wanted = True
+        transfer.cancel_wanted, attempt.calls = True, 0
         ask_again(attempt, change.now)
     else:
         detail = f"transfer {transfer_id!r} was sent, and this channel cannot cancel one"

@@ -9,6 +9,7 @@ import structlog
 
 from daozhang.ledger.database import Ledger
 from daozhang.ledger.rows import Record
+from daozhang.model.cases import Reason
 from daozhang.model.standing import Headline
 from daozhang.model.states import Ref
 from daozhang.rules import presenting, settling, standings
@@ -31,7 +32,8 @@ class StarterUnavailable(Exception):
 class Starter(Protocol):
     """Reaches a record's workflow, starting it if none is running."""
 
-    async def wake(self, record: Headline) -> None: ...
+    async def wake(self, record: Headline, *, replace: bool = False) -> None:
+        """With `replace`, end whatever run there is and start a new one."""
 
     async def catch_up(self, record: Headline) -> None:
         """Return once the workflow has read the record and done what was due at once."""
@@ -63,6 +65,9 @@ class Core:
         def apply(change: Change) -> Record:
             record = change.record(ref)
             work(change, record)
+            if by_workflow:
+                record.missed_checks = 0
+                change.close_cases(record, Reason.WORKFLOW_STALLED)
             return record
 
         return await self._commit(apply, standings.standing, ref if by_workflow else None, True)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from daozhang.ledger import rows, schema
 from daozhang.model.cases import SELF_CLOSING
 from daozhang.model.errors import Problem, invalid
-from daozhang.model.outcomes import PayoutReport, PayoutStatus, Refused
+from daozhang.model.outcomes import PayoutReport, Refused
 from daozhang.model.requests import RefundRedirection, Resolution
 from daozhang.model.states import FINAL_PAYOUT_STATES, Kind, Ref
 from daozhang.model.views import AccountStatus, Case, Verdict
-from daozhang.rules import decisions, payouts, presenting, transfers
+from daozhang.rules import decisions, payouts, presenting, sends, transfers
 from daozhang.rules.change import Change
 from daozhang.rules.decisions import Operator
 from daozhang.service.calls import Calls, journal_call, ticket_for
@@ -81,15 +81,20 @@ class Operations:
         ref = Ref(Kind.REFUND, refund_id)
         if (redirection.to == "buyer_card") != (redirection.card is not None):
             raise invalid("card", "is needed for buyer_card, and only for that")
-        asked = (await self._core.read(lambda change: change.payout(ref))).current
-        if asked.status is not PayoutStatus.ABNORMAL or asked.channel_id is None:
-            why = "only a refund that the channel reports as abnormal can be redirected"
-            await self._note_refusal(ref, "redirect", operator, why)
-            raise Problem("command_refused", why)
-        channel_id, where = asked.channel_id, redirection.to
-        await self._core.change(
-            lambda c: decisions.answer(c, c.record(ref), "redirect", operator, "waiting", where)
-        )
+
+        def intend(change: Change) -> tuple[rows.PayoutAttempt, str | None]:
+            refund = change.payout(ref)
+            objection = payouts.intend_redirect(change, refund)
+            result = decisions.REFUSED if objection else decisions.WAITING
+            decisions.answer(
+                change, refund, "redirect", operator, result, objection or redirection.to
+            )
+            return refund.current, objection
+
+        asked, objection = await self._core.change(intend)
+        if objection:
+            raise Problem("command_refused", objection)
+        channel_id = str(asked.channel_id)
         answer = await self._core.gate.call(
             asked.account,
             "redirect_refund",
@@ -100,6 +105,7 @@ class Operations:
             payout = change.payout(ref)
             attempt = payout.attempts[asked.ordinal - 1]
             journal_call(change, refund, "redirect_refund", answer, attempt=attempt)
+            sends.answer_intent(change, attempt, asked.sends, answer.outcome)
             ticket = ticket_for(change, attempt)
             payouts.record_side_call(change, payout, attempt, ticket, answer.outcome)
             decisions.ask_channel(change, refund)

@@ -154,7 +154,7 @@ def _is_awaited(payment: rows.Payment, ordinal: int | None) -> bool:
 
 
 def _is_answered(payment: rows.Payment, ordinal: int, request: PaymentRequest) -> bool:
-    """False where the attempt gave way to a new number, or is about to. Raises for a refusal."""
+    """False where the attempt or the order has ended, or is about to. Raises for a refusal."""
     if payment.state is PaymentState.PAID:
         return True
     attempt = payment.attempts[ordinal - 1]
@@ -163,7 +163,7 @@ def _is_answered(payment: rows.Payment, ordinal: int, request: PaymentRequest) -
     if attempt.is_barcode:
         return True
     if payment.state is not PaymentState.PENDING:
-        raise ordering.closed(payment)
+        return False
     if not ordering.is_same_way(payment.attempts[-1], request):
         raise ordering.unresolved(payment)  # Another request has taken the order over.
     return attempt.state is AttemptState.OPEN

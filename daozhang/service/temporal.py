@@ -88,10 +88,13 @@ class TemporalStarter:
             "search_attributes": TypedSearchAttributes(search_attributes(record)),
         }
 
-    async def wake(self, record: Headline) -> None:
+    async def wake(self, record: Headline, *, replace: bool = False) -> None:
+        start = self._start(record)
+        if replace:
+            start["id_conflict_policy"] = WorkflowIDConflictPolicy.TERMINATE_EXISTING
         async with self._request():
             await self._client.start_workflow(
-                **self._start(record), start_signal=WAKE_SIGNAL, rpc_timeout=_PATIENCE
+                **start, start_signal=WAKE_SIGNAL, rpc_timeout=_PATIENCE
             )
 
     async def catch_up(self, record: Headline) -> None:

@@ -153,7 +153,9 @@ class Temporal:
         run.changed.set()
         return run, ticket
 
-    async def wake(self, record):
+    async def wake(self, record, *, replace=False):
+        if replace and self.world.clock() >= self.down_until:
+            self.terminate(record.ref)
         await self._reach(record.ref)
 
     async def catch_up(self, record):

@@ -2,10 +2,18 @@
 
 import asyncio
 
+import pytest
+
 from daozhang.model.cases import Reason
-from daozhang.model.clock import HOUR
+from daozhang.model.clock import DAY, HOUR
+from daozhang.model.errors import Problem
+from daozhang.model.outcomes import Answer, NotFound, PayoutReport, PayoutStatus
+from daozhang.model.requests import RefundRedirection, Resolution
+from daozhang.model.states import Kind
+from daozhang.sandbox import Switches
+from daozhang.workflows.payout import TransferFlow
 from tests.simulation import actors as act
-from tests.simulation.actors import TRANSFER
+from tests.simulation.actors import PAYMENT, TRANSFER
 from tests.simulation.flows import REFUND, paid
 from tests.simulation.world import simulate
 
@@ -18,7 +26,36 @@ def keeps_the_promises(script, **how):
 
 async def paid_order(world, account="wechat"):
     await paid(world, account)
-    await act.reaches(world, act.PAYMENT, "paid")
+    await act.reaches(world, PAYMENT, "paid")
+
+
+def answer_with(world, account, method, outcome):
+    """Have a channel say what the sandbox never would. Returns the way to stop it."""
+
+    async def answer(_):
+        return Answer(outcome)
+
+    channel = world.service.core.context.accounts[account].channel
+    setattr(channel, method, answer)
+    return lambda: delattr(channel, method)
+
+
+async def refusal_of(request):
+    try:
+        await request
+    except Problem as problem:
+        return problem.code
+    raise AssertionError("the request was not refused")
+
+
+def resolve(world, ref, outcome, operator="an"):
+    return world.service.operations.resolve(ref, Resolution(outcome=outcome, reason="x"), operator)
+
+
+async def closed_refund(world):
+    await paid_order(world)
+    world.sandbox.set_refund_result("closed", REFUND.id)
+    await act.refund(world, REFUND.id, 300)
 
 
 def test_a_refund_that_went_to_the_merchant_is_not_unknown_after_a_few_failed_queries():
@@ -45,3 +82,197 @@ def test_an_event_is_marked_forced_only_if_its_own_state_was():
         world.sandbox.clear_faults()
 
     assert keeps_the_promises(script).open_cases == {"contradicted": 1}
+
+
+def test_no_new_number_is_taken_when_the_fresh_query_shows_the_old_one_alive():
+    async def script(world):
+        await closed_refund(world)
+        await act.reaches(world, REFUND, "failed")
+        alive = PayoutReport("wechat", Kind.REFUND, REFUND.id, PayoutStatus.PROCESSING)
+        answer_with(world, "wechat", "query_refund", alive)
+        assert await refusal_of(world.service.refunds.retry(REFUND.id)) == "attempt_unresolved"
+        act.expect(world, REFUND, "failed")
+
+    keeps_the_promises(script)
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "failed"])
+def test_a_transfer_that_awaits_approval_cannot_be_resolved_round_it(outcome):
+    async def script(world):
+        world.sandbox.add_fault("alipay", "transfer_query", "server_error")
+        await act.transfer(world, "alipay", amount_fen=400_000)
+        assert await refusal_of(resolve(world, TRANSFER, outcome)) == "command_refused"
+        await act.cancel(world)
+        act.expect(world, TRANSFER, "cancelled")
+
+    keeps_the_promises(script)
+
+
+def test_a_command_refused_during_a_proposal_is_answered_as_refused():
+    async def script(world):
+        await world.service.operations.set_paused("alipay", True, "an")
+        await act.transfer(world, "alipay")
+        assert (await resolve(world, TRANSFER, "failed")).result == "waiting"
+        assert await refusal_of(resolve(world, TRANSFER, "succeeded", "bo")) == "command_refused"
+        assert (await resolve(world, TRANSFER, "failed", "bo")).result == "done"
+
+    keeps_the_promises(script)
+
+
+def test_rows_that_cannot_be_read_do_not_starve_the_sweep():
+    async def script(world):
+        world.temporal.wipe(seconds_down=20)
+        broken = [f"PAYOUT1{n:03d}" for n in range(55)]
+        for transfer_id in broken:
+            await act.transfer(world, "alipay", id=transfer_id, amount_fen=100)
+        await act.transfer(world, "alipay")
+        swap = "UPDATE payouts SET terms = {} WHERE id LIKE 'PAYOUT1%'"
+        world.ledger.sqlite.execute(swap.format("'x' || terms"))
+        assert await act.reaches(world, TRANSFER, "succeeded", within=300)
+        world.ledger.sqlite.execute(swap.format("substr(terms, 2)"))
+
+    broken_promises = {violation.subject for violation in simulate(script).violations}
+    assert broken_promises == {"WrongLedgerKey"}  # Logged, and nothing else went wrong.
+
+
+def test_a_workflow_that_is_alive_and_stuck_is_replaced_and_then_a_case(monkeypatch):
+    async def stuck(_):
+        await asyncio.Event().wait()
+
+    async def script(world):
+        with monkeypatch.context() as patch:
+            patch.setattr(TransferFlow, "run", stuck)
+            await act.transfer(world, "alipay")
+            await asyncio.sleep(HOUR)
+            assert (
+                await world.service.transfers.get(TRANSFER.id)
+            ).case.reason == "workflow_stalled"
+        act.expect(world, TRANSFER, "succeeded")
+        await asyncio.sleep(HOUR)
+
+    assert not keeps_the_promises(script).open_cases
+
+
+def test_a_short_balance_that_spends_the_number_is_a_failure_that_can_be_retried():
+    async def script(world):
+        world.sandbox.set_balance("alipay", 0)
+        await act.transfer(world, "alipay")
+        await act.reaches(world, TRANSFER, "failed")
+        world.sandbox.set_balance("alipay", 10**6)
+        failure = (await world.service.transfers.get(TRANSFER.id)).failure
+        assert (failure.cause, failure.retryable) == ("balance", True)
+        await act.retry(world, TRANSFER)
+        act.expect(world, TRANSFER, "succeeded")
+
+    keeps_the_promises(script, switches=Switches(alipay_refused_transfer_leaves_record=True))
+
+
+def test_a_caller_is_not_told_to_use_a_new_id_while_the_order_may_be_paid():
+    async def script(world):
+        for operation, fault in (("notify", "drop"), ("query", "server_error")):
+            world.sandbox.add_fault("wechat", operation, fault)
+        await paid(world, "wechat")
+        await act.reaches(world, PAYMENT, "closing")
+        await act.create(world, "wechat", "qr")
+        assert "answer payment_closed" not in world.reached
+        assert world.reached["answer attempt_unresolved"]
+        world.sandbox.clear_faults()
+
+    keeps_the_promises(script)
+
+
+def test_a_refund_that_alipay_lists_without_a_status_stays_as_the_operator_resolved_it():
+    async def script(world):
+        await paid_order(world, "alipay")
+        world.sandbox.add_fault("alipay", "refund", "busy_after_commit", times=1)
+        await act.refund(world, REFUND.id, 300)
+        await asyncio.sleep(300)
+        await resolve(world, REFUND, "succeeded")
+        act.expect(world, REFUND, "succeeded")
+
+    keeps_the_promises(script, switches=Switches(alipay_refund_query_has_status=False))
+
+
+def test_a_lagging_query_does_not_let_operators_fail_what_the_channel_accepted():
+    async def script(world):
+        await paid_order(world)
+        await act.refund(world, REFUND.id, 300)
+        await act.reaches(world, REFUND, "processing")
+        stop = answer_with(world, "wechat", "query_refund", NotFound("RESOURCE_NOT_EXISTS"))
+        assert await refusal_of(resolve(world, REFUND, "failed")) == "command_refused"
+        stop()
+
+    keeps_the_promises(script)
+
+
+def test_a_pause_stops_the_redirection_of_an_abnormal_refund():
+    async def script(world):
+        world.allowed_cases.add(Reason.REFUND_ABNORMAL)
+        await paid_order(world)
+        world.sandbox.set_refund_result("abnormal")
+        await act.refund(world, REFUND.id, 300)
+        await asyncio.sleep(300)
+        operations = world.service.operations
+        await operations.set_paused("wechat", True, "an")
+        redirect = operations.redirect_refund(REFUND.id, RefundRedirection(to="merchant"), "an")
+        assert await refusal_of(redirect) == "command_refused"
+        assert not world.sandbox.requests("abnormal_refund")
+
+    keeps_the_promises(script)
+
+
+def test_a_retry_waits_for_an_operator_to_close_a_contradiction():
+    async def script(world):
+        world.allowed_cases.add(Reason.CONTRADICTED)
+        for operation, fault in (("notify", "drop"), ("refund_query", "server_error")):
+            world.sandbox.add_fault("wechat", operation, fault)
+        await closed_refund(world)
+        await act.reaches(world, REFUND, "processing")
+        await resolve(world, REFUND, "succeeded")
+        world.sandbox.clear_faults()
+        await act.reaches(world, REFUND, "failed")
+        assert await refusal_of(world.service.refunds.retry(REFUND.id)) == "not_retryable"
+
+    keeps_the_promises(script)
+
+
+def test_a_cancel_that_keeps_failing_backs_off():
+    async def script(world):
+        await act.transfer(world, "wechat")
+        await act.reaches(world, TRANSFER, "awaiting_payee")
+        world.sandbox.add_fault("wechat", "transfer_cancel", "server_error")
+        await act.cancel(world)
+        await asyncio.sleep(HOUR)
+        assert 3 <= len(world.sandbox.requests("transfer_cancel")) <= 8
+        world.sandbox.clear_faults()
+        act.expect(world, TRANSFER, "cancelled")
+
+    keeps_the_promises(script)
+
+
+def test_a_request_that_never_left_does_not_start_the_resend_window():
+    async def script(world):
+        world.sandbox.add_fault("wechat", "transfer", "refuse_connection")
+        await act.transfer(world, "wechat")
+        await act.reaches(world, TRANSFER, "submitting")
+        await asyncio.sleep(1)
+        await world.service.operations.set_paused("wechat", True, "an")
+        world.sandbox.clear_faults()
+        await asyncio.sleep(4 * DAY)
+        await world.service.operations.set_paused("wechat", False, "an")
+        await act.payee_confirms(world)
+        act.expect(world, TRANSFER, "succeeded")
+
+    keeps_the_promises(script)
+
+
+def test_an_order_that_an_operator_closed_is_let_go_if_the_channel_never_answers():
+    async def script(world):
+        await act.create(world, "wechat", "qr")
+        world.sandbox.add_fault("wechat", "query", "refuse_connection")
+        await asyncio.sleep(HOUR)
+        await resolve(world, PAYMENT, "closed")
+        await asyncio.sleep(31 * DAY)
+        assert act.peek(world, PAYMENT, "next_check_at") is None
+
+    keeps_the_promises(script)
