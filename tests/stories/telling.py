@@ -168,7 +168,8 @@ async def created(stack, id=None, **fields):
             return None
         id = payment.id
         fields.pop("renew", None)
-        return (payment.checkout or fields.get("scene") == "barcode") and payment
+        answered = payment.checkout or payment.paid or fields.get("scene") == "barcode"
+        return answered and payment
 
     return await until(attempt)
 

@@ -42,6 +42,17 @@ async def scanned(stack, account):
     return payment
 
 
+async def short_lived(stack, **fields):
+    """An order that got its credential in time. On a slow machine the first may expire before."""
+
+    async def try_one():
+        with contextlib.suppress(Problem):
+            payment = await stack.create(**fields)
+            return payment.checkout and payment
+
+    return await until(try_one)
+
+
 async def start_closing(stack, payment):
     """Ask to close, without waiting for the answer of a channel that gives none."""
     caller = asyncio.create_task(stack.service.payments.close(payment.id))
@@ -63,14 +74,7 @@ async def test_a_close_request_queries_and_then_closes(stack, account):
 
 async def test_an_order_is_closed_at_its_expiry(stack):
     # The channel's minimum outlasts the order, so only our own close can end the trade.
-    async def order_that_reached_the_channel():
-        payment_id = new_id()
-        with contextlib.suppress(Problem):  # On a slow machine it may expire first.
-            await stack.create(payment_id, expires_in=1)
-        payment = await stack.service.payments.get(payment_id)
-        return payment.attempts[0].state == "open" and payment
-
-    payment = await until(order_that_reached_the_channel)
+    payment = await short_lived(stack, expires_in=1)
 
     assert await activities(stack, payment) == [CREATE, "local begin_closing", QUERY, CLOSE]
     assert (await stack.read(payment)).state == "closed"
@@ -160,12 +164,13 @@ async def test_a_trade_that_does_not_exist_is_watched_and_closed_when_it_appears
 
 @story(speed=600, expiry=5, horizon=0.1, expiry_margin=0.1)
 async def test_the_watch_ends_on_a_query_begun_after_the_expiry_and_a_margin(stack):
-    payment = await closed(stack, await created(stack, account="alipay", scene="web"))
+    payment = await closed(stack, await short_lived(stack, account="alipay", scene="web"))
 
     await finished(stack, payment)
 
     assert states(await stack.read(payment)) == ["closed"]
-    assert stack.sandbox.requests("query")[-1].at >= payment.expires_at.timestamp() + 0.2
+    last_query = stack.sandbox.requests("query", payment.id)[-1]
+    assert last_query.at >= payment.expires_at.timestamp() + 0.2
     assert (await cases_ever(stack), stack.movements()) == ([], [])
 
 

@@ -1,6 +1,7 @@
 """Getting the buyer a way to pay."""
 
 import asyncio
+import itertools
 
 import pytest
 
@@ -67,14 +68,14 @@ async def test_a_lapsed_credential_is_renewed_once_under_the_same_number(stack):
     way = {"scene": "h5", "payer": PAYERS["wechat"]}  # WeChat's page lasts five minutes.
     first = await created(stack, **way)
     await stack.when(first, lambda payment: payment.checkout is None)
-    creates = len(asked(stack, "create"))
 
     renewed = await asyncio.gather(*(created(stack, first.id, **way) for _ in range(3)))
 
     urls = {payment.checkout.url for payment in renewed}
     assert first.checkout.url not in urls
     assert {(number(p), p.expires_at) for p in renewed} == {(first.id, first.expires_at)}
-    assert creates < len(asked(stack, "create")) < creates + 3
+    times = [request.at for request in stack.sandbox.requests("create")]
+    assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 1
     assert len(distinct_requests(stack, "create")) == 1
     stack.sandbox.pay_order(first.id)
     await stack.reaches(first, "paid")
@@ -125,14 +126,14 @@ async def test_switching_wallets_finds_that_the_old_attempt_is_paid(stack, accou
     stack.pay(first)
 
     other = "alipay" if account == "wechat" else "wechat"
-    answer = await stack.create(first.id, other)
+    answer = await created(stack, first.id, account=other)
 
     assert (answer.state, answer.checkout, states(answer)) == ("paid", None, ["paid"])
     assert len(stack.sandbox.orders()) == 1
 
 
-@story(retry_gap_max=0.5)
-async def test_no_new_number_is_given_while_the_old_attempt_is_unknown(stack):
+async def test_no_new_number_is_given_while_the_old_attempt_is_unknown(stack, monkeypatch):
+    monkeypatch.setattr("daozhang.service.payments.ANSWER_WITHIN", 0.3)
     first = await created(stack, account="wechat")
     stack.sandbox.add_fault("wechat", "query", "busy")
 

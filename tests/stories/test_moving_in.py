@@ -123,14 +123,20 @@ async def test_a_sub_merchant_takes_a_payment_and_refunds_it(stack, account):
 @story(only=SUB_MERCHANTS)
 async def test_one_sub_merchants_money_never_pays_anothers_order(stack, account):
     stack.callbacks.holding = True
-    payment = await created(stack, account=account)
+    # WeChat gives a number to one sub-merchant only, so ours never reaches the channel.
+    code = "PARAM_ERROR" if account == "wechat_partner" else "ACQ.INVALID_PARAMETER"
+    stack.sandbox.add_fault(account.partition("_")[0], "create", "error", code=code, times=1)
+    payment_id = new_id()
+    with refused("channel_rejected"):
+        await created(stack, payment_id, account=account)
+    payment = await stack.service.payments.get(payment_id)
     stack.sandbox.pay(await OtherSystem(stack, f"{account}_2").order(payment.id))
     [callback] = await until(lambda: stack.callbacks.held[:])
 
     assert not is_acknowledged(await stack.callbacks.deliver(callback, account))
     assert is_acknowledged(await stack.callbacks.deliver(callback))
 
-    assert (await stack.service.payments.get(payment.id, refresh=True)).state == "pending"
+    assert await stack.read(payment) == payment
     [case] = await stack.service.inquiries.cases()
     assert (case.reason, case.account) == ("unknown_number", f"{account}_2")
 

@@ -157,7 +157,8 @@ async def test_a_reset_to_just_before_the_send_pays_nothing_more(stack):
 
 
 @story(payment_gaps=(NEVER,))
-async def test_a_long_wait_continues_as_a_new_run(stack):
+async def test_a_long_wait_continues_as_a_new_run(stack, monkeypatch):
+    monkeypatch.setattr("daozhang.workflows.temporal_port._LONG_HISTORY", 100)
     stack.callbacks.holding = True
     payment = await created(stack)
     workflow = stack.workflow(payment)
