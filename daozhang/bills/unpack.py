@@ -15,6 +15,7 @@ from lzma import LZMAError
 from typing import IO, cast
 
 import charset_normalizer
+from isal import igzip, isal_zlib
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from daozhang.bills.errors import BillError
@@ -27,12 +28,13 @@ HEAD_BYTES = 64 * 1024
 BLOCK_BYTES = 4 * 1024**2
 
 # What the standard library and calamine raise for a damaged or encrypted wrapper.
-DAMAGE = (
+DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     NotImplementedError,
     UnicodeDecodeError,
     LZMAError,
     zlib.error,
+    isal_zlib.error,
     gzip.BadGzipFile,
     zipfile.BadZipFile,
     CalamineError,
@@ -88,7 +90,8 @@ class Unpacker:
         file.seek(max(file.seek(0, io.SEEK_END) - 4, 0))
         stated_size = int.from_bytes(file.read(4), "little")
         file.seek(0)
-        unpacked = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
+        # ISA-L unpacks several times as fast as zlib.
+        unpacked: IO[bytes] = igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call, assignment]
         if stated_size > MAX_BYTES:
             # Too large, or cut off so that this is no size: find out which without parsing.
             self._require_fits(unpacked.seek(MAX_BYTES + 1))

@@ -71,15 +71,17 @@ class Stage:
             scene=scene,
             amount_fen=PRICE_FEN,
             subject="龙井茶",
-            expires_in=_LONG_EXPIRY,
+            expires_in=more.pop("expires_in", _LONG_EXPIRY),
             **more,
         )
 
-    async def checkout(self, scene: str = "qr", wallet: Wallet | None = None) -> dict[str, Any]:
+    async def checkout(
+        self, scene: str = "qr", wallet: Wallet | None = None, **more: Any
+    ) -> dict[str, Any]:
         """Order, and repeat the same id until there is something for the buyer to pay with."""
 
         async def credential() -> dict[str, Any] | None:
-            checkout = (await self.order(scene, wallet)).checkout
+            checkout = (await self.order(scene, wallet, **more)).checkout
             return checkout.model_dump(mode="json") if checkout else None
 
         return await until(credential)

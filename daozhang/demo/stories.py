@@ -1,7 +1,9 @@
 """The stories. To add one, write how it is played and append it to STORIES."""
 
 from daozhang.demo.stage import Stage, Story, until
+from daozhang.model.reconciliation import day_of
 from daozhang.model.states import Kind
+from daozhang.sandbox import Fault, LoggedRequest
 
 PAYMENT, REFUND, TRANSFER = Kind.PAYMENT, Kind.REFUND, Kind.TRANSFER
 
@@ -91,6 +93,21 @@ async def short_balance(stage: Stage) -> None:
     await stage.reaches(TRANSFER, stage.transfer_id, "succeeded")
 
 
+async def rescued_by_the_bill(stage: Stage) -> None:
+    def deny(request: LoggedRequest) -> Fault | None:
+        is_ours = request.number == stage.payment_id and request.operation in ("query", "close")
+        return Fault("error", "ORDER_NOT_EXIST") if is_ours else None
+
+    stage.fault(stage.payment_id, "notify", "drop", times=None)
+    stage.sandbox.set_fault_hook(deny)
+    stage.sandbox.pay(await stage.checkout(expires_in=600))
+    await stage.when(PAYMENT, stage.payment_id, lambda order: order.attempts[0].state == "closed")
+    stage.sandbox.set_fault_hook(None)
+    [paid] = [m for m in stage.sandbox.books().movements if m.number == stage.payment_id]
+    await stage.operator.reconcile_day(stage.wallet, stage.sandbox.end_day(day_of(paid.at)))
+    await stage.automatic_refund()
+
+
 _PAID = (["payment paid"], ["payment"])
 _REFUNDED = (["payment paid", "refund succeeded"], ["payment", "refund"])
 _TRANSFERRED = (["transfer succeeded"], ["transfer"])
@@ -131,6 +148,13 @@ STORIES = [
         "alipay",
         operator_resolves,
         *_REFUNDED,
+    ),
+    Story(
+        "The buyer pays, but it denies the trade until the order has closed; only the bill tells",
+        "wechat",
+        rescued_by_the_bill,
+        ["payment closed", "refund succeeded"],
+        ["payment", "refund"],
     ),
     Story(
         "The balance is short until someone tops it up",

@@ -11,7 +11,7 @@ from daozhang.model.states import Kind
 
 IsoDay = Annotated[str, exact_text(10)]
 Digest = Annotated[str, exact_text(64)]
-Blob = Annotated[bytes, sa.LargeBinary(2**24 - 1)]
+Blob = Annotated[bytes, sa.LargeBinary()]
 
 
 @dataclass(kw_only=True, eq=False)

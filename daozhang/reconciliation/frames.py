@@ -118,16 +118,18 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
 def _pairs(lines: pl.DataFrame, among: pl.Series, records: pl.DataFrame) -> pl.DataFrame:
     """The positions of each record and the one line that has its number, where the two agree.
 
-    A join on hashes takes far less memory than one on text. The numbers are compared afterwards.
+    Sorted hashes find the candidates in a fraction of a join's memory. Then the text is compared.
     """
 
     def hashes(frame: pl.DataFrame, index: str) -> pl.DataFrame:
-        return frame.select(pl.col("number").hash()).with_row_index(index)
+        return frame.select(hash=pl.col("number").hash()).with_row_index(index)
 
-    pairs = hashes(lines, "line_index").filter(among)
-    pairs = pairs.join(hashes(records, "record_index"), on="number", maintain_order="left")
-    pairs = pairs.drop("number")
-    agree = pairs["record_index"].is_unique()
+    ours = hashes(records, "record_index").sort("hash")
+    pairs = hashes(lines, "line_index").filter(among).sort("hash")
+    hash = pl.col("hash")
+    pairs = pairs.filter(hash.ne_missing(hash.shift(1)) & hash.ne_missing(hash.shift(-1)))
+    pairs = pairs.join_asof(ours, on="hash").drop("hash").drop_nulls().sort("line_index")
+    agree = pl.repeat(True, pairs.height, eager=True)
     for name in _SETTLED_SCHEMA:
         billed = lines[name].gather(pairs["line_index"])
         agree &= billed.eq_missing(records[name].gather(pairs["record_index"]))

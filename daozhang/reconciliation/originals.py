@@ -14,13 +14,13 @@ import sqlalchemy as sa
 from daozhang.ledger.bills import BillChunk
 from daozhang.ledger.database import Ledger
 from daozhang.ledger.schema import bill_chunks
-from daozhang.ledger.store import Store
 
 Source = Path | bytes
 Offload = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs blocking work away from the event loop."""
 
-CHUNK_BYTES = 1024**2  # Even when escaped, a statement stays below MySQL's packet limit.
+CHUNK_BYTES = 60_000  # Fits MySQL's BLOB.
+_CHUNKS_AT_ONCE = 25  # Even when escaped, a statement stays below MySQL's packet limit.
 _HEAD_BYTES = 4096
 
 
@@ -32,25 +32,27 @@ class Kept:
 
 
 async def keep(ledger: Ledger, offload: Offload, source: Source) -> Kept:
-    """Store a file under its hash, a chunk per transaction. A repeat adds only what is missing."""
+    """Store a file under its hash, in short transactions. A repeat adds only what is missing."""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         kept: Kept = await offload(partial(_describe, file))
         parts = sa.select(bill_chunks.c.part).where(bill_chunks.c.sha256 == kept.sha256)
         stored = await ledger.read(lambda sql: set(sql.scalars(parts)))
         level = 1 if kept.extension == "csv" else 0  # The others are compressed already.
 
-        def deflate(part: int) -> bytes:
+        def deflate(part: int) -> dict[str, Any]:
             file.seek(part * CHUNK_BYTES)
-            return zlib.compress(file.read(CHUNK_BYTES), level)
+            deflated = zlib.compress(file.read(CHUNK_BYTES), level)
+            return vars(BillChunk(sha256=kept.sha256, part=part, deflated=deflated))
 
-        def add(part: int, deflated: bytes, sql: sa.Connection) -> None:
-            if sql.scalar(parts.where(bill_chunks.c.part == part)) is None:
-                chunk = BillChunk(sha256=kept.sha256, part=part, deflated=deflated)
-                sql.execute(bill_chunks.insert(), vars(chunk))
+        def add(rows: list[dict[str, Any]], sql: sa.Connection) -> None:
+            meanwhile = set(sql.scalars(parts.where(bill_chunks.c.part >= rows[0]["part"])))
+            if rows := [row for row in rows if row["part"] not in meanwhile]:
+                sql.execute(bill_chunks.insert(), rows)
 
-        for part in range(-(-kept.size // CHUNK_BYTES)):
-            if part not in stored:
-                await ledger.transact(partial(add, part, await offload(partial(deflate, part))))
+        missing = [part for part in range(-(-kept.size // CHUNK_BYTES)) if part not in stored]
+        for start in range(0, len(missing), _CHUNKS_AT_ONCE):
+            rows = await offload(partial(list, map(deflate, missing[start:][:_CHUNKS_AT_ONCE])))
+            await ledger.transact(partial(add, rows))
     return kept
 
 
@@ -62,20 +64,21 @@ def _describe(file: IO[bytes]) -> Kept:
         extension = "csv.gz"
     file.seek(0)
     digest = hashlib.sha256()
-    while block := file.read(CHUNK_BYTES):
+    while block := file.read(CHUNK_BYTES * _CHUNKS_AT_ONCE):
         digest.update(block)
     return Kept(digest.hexdigest(), file.tell(), extension)
 
 
 async def chunks(ledger: Ledger, sha256: str) -> AsyncIterator[bytes]:
-    def read(part: int, sql: sa.Connection) -> bytes | None:
-        chunk = Store(sql).get(BillChunk, sha256=sha256, part=part)
-        return zlib.decompress(chunk.deflated) if chunk else None
+    def read(first: int, sql: sa.Connection) -> bytes:
+        some = bill_chunks.c.part.between(first, first + _CHUNKS_AT_ONCE - 1)
+        stored = sa.select(bill_chunks.c.deflated).where(bill_chunks.c.sha256 == sha256, some)
+        return b"".join(map(zlib.decompress, sql.scalars(stored.order_by(bill_chunks.c.part))))
 
-    part = 0
-    while (content := await ledger.read(partial(read, part))) is not None:
+    first = 0
+    while content := await ledger.read(partial(read, first)):
         yield content
-        part += 1
+        first += _CHUNKS_AT_ONCE
 
 
 async def load(ledger: Ledger, sha256: str) -> bytes:

@@ -10,6 +10,7 @@ from daozhang.ledger.rows import Case
 from daozhang.model.cases import Reason
 from daozhang.model.errors import Problem
 from daozhang.model.outcomes import Answer, NotFound, PayoutReport, Trade
+from daozhang.model.reconciliation import Result
 from daozhang.model.standing import Finding
 from daozhang.model.states import AttemptState, Kind
 from daozhang.reconciliation.books import Books, Entry
@@ -75,7 +76,15 @@ class Queries:
             entry = await self._reread(entry)
             is_paid = entry.status is AttemptState.PAID
             return await self.about_line(verdict._replace(entry=entry)) if is_paid else heard
+        if verdict.result is Result.MISSED:
+            await self._core.change(partial(self._note_line, line, entry))
         return await self.about_entry(entry)
+
+    def _note_line(self, line: Line, entry: Entry, change: Change) -> None:
+        """So that the record's journal shows why it is about to change."""
+        where = {"day": self._subject.day.isoformat(), "line": line.line}
+        outcome = f"lists_the_{line.kind}"
+        change.note(change.record(entry.ref), "bill", "bill", outcome, number=line.number, **where)
 
     async def about_entry(self, entry: Entry) -> Heard:
         return await self._patiently(partial(self._ask_known, entry))

@@ -52,6 +52,6 @@ async def test_two_runs_at_once_find_each_difference_once(stack, monkeypatch):
     assert (report.bills[0].agreed, len(report.bills[0].open_cases)) == (9, 4)
     assert await ledger.read(lambda sql: sql.scalar(sa.select(sa.func.count(cases.c.id)))) == 4
 
-    content = os.urandom(2 * originals.CHUNK_BYTES + 1)
+    content = os.urandom(3_000_001)
     kept = await originals.keep(ledger, asyncio.to_thread, content)
     assert await originals.load(ledger, kept.sha256) == content

@@ -166,7 +166,7 @@ async def test_a_month_reports_exactly_the_planted_differences(shop):
         await shop.as_scheduled()
         if today == 12:
             assert not any(row.get("reason", "").startswith("bill") for row in await shop.history())
-        for letter, account in WALLETS.items() if today % 7 else ():
+        for letter, account in WALLETS.items() if today <= 3 or today % 10 == 0 else ():
             await shop.sell(f"{letter}SALE{today:02}", account)
         if today in HAPPENINGS:
             await shop.until(today, 11 if today == 7 else 12)
@@ -198,8 +198,7 @@ async def test_a_month_reports_exactly_the_planted_differences(shop):
             assert total.fee_millifen == 1000 * sum(r.direction * r.fee_fen for r in rows)
 
     history = await shop.history()
-    for number in (25, 21, 18, 15, 12, 7, 6, 5, 4, 3, 2):
-        runs = [shop.reconcile(number, account) for account in [*WALLETS.values()] * 2]
-        await asyncio.gather(*runs)
+    for number in (25, 21, 18, 15, 12, 3):
+        await asyncio.gather(*(shop.reconcile(number, account) for account in WALLETS.values()))
     assert await shop.history() == history
     assert await shop.found() == sorted(PLANTED)

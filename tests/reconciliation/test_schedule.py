@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
 from temporalio.service import RPCError
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from daozhang.ledger.schema import payments
 from daozhang.model.clock import BEIJING, DAY, start_of_day
@@ -14,6 +15,7 @@ from daozhang.model.requests import ImportRequest
 from daozhang.reconciliation import schedules
 from daozhang.reconciliation.reports import Reports
 from daozhang.workers.reconciliation import run_reconciliation
+from daozhang.workflows.reconciliation import ReconciliationWorkflow
 from tests.reconciliation.test_databases import seed_on
 from tests.support.stack import until
 
@@ -65,6 +67,12 @@ async def test_a_worker_makes_the_schedule_and_catches_up_from_the_ledger(stack,
     history = await run.fetch_history()
     assert sum(event.HasField("timer_fired_event_attributes") for event in history.events) == 1
     assert max(event.ByteSize() for event in history.events) < 1500
+    replayer = Replayer(
+        workflows=[ReconciliationWorkflow],
+        data_converter=stack.client.data_converter,
+        workflow_runner=UnsandboxedWorkflowRunner(),
+    )
+    await replayer.replay_workflow(history)
     upcoming = (await schedule.describe()).info.next_action_times[:2]
     assert [f"{at.astimezone(BEIJING):%H:%M}" for at in upcoming] == ["10:10"] * 2
     assert upcoming[1] - upcoming[0] == timedelta(days=1)

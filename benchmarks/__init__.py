@@ -1,0 +1,1 @@
+"""Measurements beside baselines in the same run. `make bench` runs them all."""
