@@ -33,7 +33,7 @@ class Callers:
     def __init__(self) -> None:
         self.acknowledged: dict[Ref, int] = {}  # With the amount.
         self.expected: dict[Ref, str] = {}  # The only state in which each may end.
-        self.meant_to_pay: set[Ref] = set()
+        self.buyers = 0  # Those who kept trying to pay.
         self.setbacks: Counter[str] = Counter()
         self.complaints: list[Violation] = []
 

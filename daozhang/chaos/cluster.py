@@ -25,13 +25,15 @@ from daozhang.workers.ports import HOST, free_ports
 from daozhang.workers.temporal_server import TemporalServer
 
 SPEED = 60
+EXPIRY = 8  # Real seconds.
 
 # In real seconds. Scheduling delays do not shrink with the speed, so neither may the horizon: the
 # sandbox itself lags by up to 4 s. Long gaps are cut short, so that a run ends soon after its load.
 _TIMING: dict[str, float | tuple[float, ...]] = {
     "horizon": 10,
-    "lease": 5,
-    "expiry": 10,
+    "lease": 8,
+    "grace": 3,
+    "expiry": EXPIRY,
     "expiry_margin": 0.5,
     "retry_gap": 0.1,
     "retry_gap_max": 1,

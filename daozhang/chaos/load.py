@@ -1,6 +1,7 @@
 """The operations of a run: what buyers, tills and payees do. The seed and a number choose each."""
 
 import asyncio
+import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -9,7 +10,7 @@ from random import Random
 from typing import Any
 
 from daozhang.chaos.callers import Callers, View, ref_of
-from daozhang.chaos.cluster import SPEED, Cluster
+from daozhang.chaos.cluster import EXPIRY, SPEED, Cluster
 from daozhang.client import Payment
 from daozhang.model.states import FINAL_PAYMENT_STATES, FINAL_PAYOUT_STATES, Kind, Ref
 from daozhang.proof.checker import Violation
@@ -17,8 +18,9 @@ from daozhang.sandbox import SandboxError
 from daozhang.sandbox.accounts import Channel
 from daozhang.sandbox.records import BarcodeBehaviour
 
-_AT_ONCE = 32  # Each operation waits for its result, so a slow machine gets less load.
-_PATIENCE = 240
+_AT_ONCE = 24  # Each operation waits for its result, so a slow machine gets less load.
+_PATIENCE = 600
+_ORDERS_A_BUYER = 4
 _REPEAT_RATE = 0.15
 _WALLETS: tuple[Channel, ...] = ("wechat", "alipay")
 _BARCODES: tuple[BarcodeBehaviour, ...] = ("pays", "password", "declines")
@@ -35,6 +37,7 @@ class Load:
         self.callers = Callers()
         self.done: Counter[str] = Counter()
         self.started = 0
+        self.checkout_seconds = 0.0  # How long the latest took.
         self.sandbox = cluster.sandbox
         self.shop, self.payer = cluster.client("checkout"), cluster.client("payout")
         self.refundable: deque[Payment] = deque(maxlen=50)
@@ -46,6 +49,8 @@ class Load:
         """Start further operations, each as soon as there is room for it."""
         for _ in range(count):
             await self._room.acquire()
+            if self.checkout_seconds > EXPIRY:  # More load would only make more orders expire.
+                await asyncio.sleep(self.checkout_seconds / _AT_ONCE)
             self.started += 1
             self._tasks.create_task(self._play(self.started))
 
@@ -74,7 +79,7 @@ class Operation:
         self._number = f"{number:07}"
         self._order = Ref(Kind.PAYMENT, f"ORDER{self._number}")
         self._dice = dice
-        self._wallet = dice.choice(_WALLETS)
+        self._wallet: Channel = dice.choice(_WALLETS)
         self._amount_fen = dice.randrange(100, 10_000)
 
     async def _pause(self) -> None:
@@ -93,9 +98,15 @@ class Operation:
         buyer = _BUYERS[wallet] if scene in ("jsapi", "mini_program") else {}
         fields["payer"] = {"ip": "203.0.113.7"} | buyer | fields.get("payer", {})
         create = partial(self._load.shop.create_payment, id=self._order.id, subject="绿茶")
-        return await self._send(
+        # Orders are short-lived so that a run ends soon, but on a slow machine buyers need longer.
+        fields.setdefault("expires_in", int(SPEED * max(EXPIRY, 2 * self._load.checkout_seconds)))
+        began = time.monotonic()
+        payment = await self._send(
             partial(create, account=wallet, scene=scene, amount_fen=self._amount_fen, **fields)
         )
+        if scene != "barcode":
+            self._load.checkout_seconds = time.monotonic() - began
+        return payment
 
     async def close(self) -> None:
         await self._send(partial(self._load.shop.close_payment, self._order.id))
@@ -118,11 +129,14 @@ class Operation:
         return self._dice.random() < probability
 
     async def sale(self) -> None:
-        self._callers.meant_to_pay.add(self._order)
-        payment = await self.create(self._wallet)
-        await self._pause()
-        if self._buyer(self._sandbox.pay, payment):
-            await self._await_payment()
+        """A buyer whose order expired during an outage orders again."""
+        self._callers.buyers += 1
+        for again in range(1, _ORDERS_A_BUYER + 1):
+            payment = await self.create(self._wallet)
+            await self._pause()
+            if self._buyer(self._sandbox.pay, payment):
+                return await self._await_payment()
+            self._order = Ref(Kind.PAYMENT, f"ORDER{self._number}_{again}")
 
     async def barcode_sale(self) -> None:
         behaviour = self._dice.choices(_BARCODES, (3, 2, 1))[0]
@@ -194,11 +208,9 @@ class Operation:
                 partial(load.shop.get_refund, refund.id), FINAL_PAYOUT_STATES
             )
 
-    async def transfer(self, *, cancel: bool = False, fail_once: bool = False) -> None:
+    async def transfer(self, *, cancel: bool = False, missed_once: bool = False) -> None:
         payer, ref = self._load.payer, Ref(Kind.TRANSFER, f"PAYOUT{self._number}")
         create = partial(payer.create_transfer, id=ref.id, account=self._wallet, remark="佣金")
-        if fail_once:
-            self._sandbox.set_transfer_result("fail", ref.id)
         if not await self._send(
             partial(create, amount_fen=self._amount_fen, payee=_PAYEES[self._wallet])
         ):
@@ -210,11 +222,14 @@ class Operation:
             self._callers.expected[ref] = "succeeded"
         read = partial(payer.get_transfer, ref.id)
         while shown := await self._callers.follow(read, {*FINAL_PAYOUT_STATES, "awaiting_payee"}):
+            missed = missed_once and not shown.earlier_numbers
             if shown.confirmation:
+                payee = self._sandbox.expire_transfer if missed else self._sandbox.confirm
                 with suppress(SandboxError):
-                    self._sandbox.confirm(shown.number, self._wallet)
-            elif shown.state == "failed" and fail_once and not shown.earlier_numbers:
-                await self._send(partial(payer.retry_transfer, ref.id))
+                    payee(shown.number, self._wallet)
+            elif shown.state == "failed" and missed:
+                if not await self._send(partial(payer.retry_transfer, ref.id)):
+                    return
             elif shown.state in FINAL_PAYOUT_STATES:
                 return
 
@@ -222,7 +237,9 @@ class Operation:
         await self.transfer(cancel=True)
 
     async def retried_transfer(self) -> None:
-        await self.transfer(fail_once=True)
+        """A WeChat payee lets the first one lapse, and accepts the second."""
+        self._wallet = "wechat"
+        await self.transfer(missed_once=True)
 
 
 MIX: dict[Callable[[Operation], Awaitable[None]], int] = {

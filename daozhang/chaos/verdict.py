@@ -1,6 +1,7 @@
 """Waits for the work to end, then holds the ledger to the books and to what callers were told."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 
 import sqlalchemy as sa
@@ -8,12 +9,12 @@ import sqlalchemy as sa
 from daozhang.chaos.callers import Callers
 from daozhang.chaos.cluster import Cluster
 from daozhang.ledger import schema
-from daozhang.model.states import FINAL_PAYMENT_STATES, FINAL_PAYOUT_STATES, Kind, Ref
+from daozhang.model.states import FINAL_PAYMENT_STATES, FINAL_PAYOUT_STATES, AttemptState, Kind, Ref
 from daozhang.proof.checker import Violation, check
 from daozhang.proof.evidence import Claims, Truth
 
 _STUCK_AFTER = 60  # Seconds in which nothing more has ended.
-_LEAST_SHARE_PAID = 0.25
+_LEAST_SHARE_PAID = 0.5
 
 _UNFINISHED = [
     sa.select(kind, table.c.id).where(
@@ -24,6 +25,10 @@ _UNFINISHED = [
         (schema.payouts.c.kind, schema.payouts, FINAL_PAYOUT_STATES),
     )
 ]
+_attempts = schema.payment_attempts.c
+_LAST_EXPIRY = sa.select(sa.func.max(_attempts.expires_at)).where(
+    _attempts.state == AttemptState.ABANDONED  # These are watched until they expire.
+)
 _EVENT_COUNT = sa.select(sa.func.count()).select_from(schema.events)
 
 
@@ -39,15 +44,15 @@ async def settle(cluster: Cluster) -> None:
     def count(connection: sa.Connection) -> tuple[int, int]:
         return len(unfinished(connection)), connection.execute(_EVENT_COUNT).scalar_one()
 
-    clock = asyncio.get_running_loop().time
-    least, progress_at = (float("inf"), 0), clock()
-    while clock() - progress_at < _STUCK_AFTER:
+    last_expiry = await cluster.ledger.read(lambda sql: sql.scalar(_LAST_EXPIRY)) or 0
+    least, progress_at = (float("inf"), 0), time.time()
+    while time.time() < max(progress_at, last_expiry) + _STUCK_AFTER:
         records, events = await cluster.ledger.read(count)
         left = (records, max(events - len(cluster.receiver.heard), 0))
         if not any(left):
             return
         if left < least:
-            least, progress_at = left, clock()
+            least, progress_at = left, time.time()
         await asyncio.sleep(0.25)
 
 
@@ -84,10 +89,9 @@ def _against_callers(claims: Claims, callers: Callers) -> Iterator[Violation]:
         elif expected and record.state != expected:
             detail = f"is {record.state}, and nothing kept it from being {expected}"
             yield Violation("load", ref.workflow_id, detail)
-    buyers = len(callers.meant_to_pay)
-    paid = sum(p.state == "paid" for p in claims.payments if p.ref in callers.meant_to_pay)
+    buyers, paid = callers.buyers, sum(payment.state == "paid" for payment in claims.payments)
     if paid < buyers * _LEAST_SHARE_PAID:  # A service that does nothing keeps every promise.
-        yield Violation("load", "payments", f"only {paid} of {buyers} willing buyers could pay")
+        yield Violation("load", "payments", f"only {paid} were paid, with {buyers} willing buyers")
 
 
 def _of_the_machines(cluster: Cluster) -> Iterator[Violation]:

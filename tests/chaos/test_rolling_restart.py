@@ -1,0 +1,101 @@
+"""Two API and two worker processes on PostgreSQL are replaced one by one, under load."""
+
+import asyncio
+import time
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from cryptography.fernet import Fernet
+
+from daozhang.chaos import load as loads
+from daozhang.chaos.cluster import Cluster
+from daozhang.chaos.load import Load, Operation
+from daozhang.chaos.processes import Process
+from daozhang.chaos.proxy import Proxy
+from daozhang.chaos.verdict import judge, settle
+from daozhang.ledger import schema
+from daozhang.ledger.columns import WrongLedgerKey
+from daozhang.ledger.database import Ledger
+from daozhang.workers.ports import HOST
+
+LATENCY = 0.3  # So that each shutdown finds channel calls in flight.
+NOT_JOURNALLED = ("notify", "certificates")
+
+
+async def transfers_opened_by(key, url, ids):
+    query = sa.select(schema.payouts.c.terms)
+    opened = set()
+    with closing(Ledger(url, [key])) as ledger:
+        for id in ids:
+            one = query.where(schema.payouts.c.id == id)
+            try:
+                await ledger.read(lambda sql, one=one: sql.execute(one).one())
+            except WrongLedgerKey:
+                continue
+            opened.add(id)
+    return opened
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("database", ["postgres"])
+async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledger_url, monkeypatch):
+    monkeypatch.setattr(
+        loads, "MIX", {Operation.sale: 2, Operation.refund: 1, Operation.transfer: 2}
+    )
+    async with Cluster.open(tmp_path, 1, ledger_url) as cluster, Proxy() as balancer:
+        cluster.processes.append(Process("api", "api-2", tmp_path))
+        balancer.targets += [(HOST, p.port) for p in cluster.processes if p.role == "api"]
+        old_key = cluster.settings.ledger.keys[0].get_secret_value()
+        new_key = Fernet.generate_key().decode()
+        cluster.ledger = Ledger(ledger_url, [old_key, new_key])
+        cluster.table["ledger"]["keys"] = [old_key, new_key]  # All read it before any writes it.
+        cluster.table["public_url"] = f"http://{HOST}:{balancer.port}"
+        cluster.table["timing"]["deadline"] = 10  # A busy machine is not to end a call either.
+        sandbox = cluster.sandbox
+        sandbox.latency = LATENCY
+        await cluster.start()
+
+        async def keep_loading():
+            while True:
+                await load.add(1)
+                await asyncio.sleep(0.15)
+
+        async def a_call_is_in_flight():
+            asked_at = time.time()
+            while not any(r.at > asked_at for r in sandbox.requests("transfer")):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+
+        statuses = []
+        async with asyncio.TaskGroup() as tasks:
+            load = Load(cluster, 1, tasks)
+            loading = tasks.create_task(keep_loading())
+            await a_call_is_in_flight()
+            cluster.table["ledger"]["keys"] = [new_key, old_key]
+            sandbox.rotate_certificate("alipay", "both")
+            for process in cluster.processes:
+                await a_call_is_in_flight()
+                statuses.append(await process.stop())
+                await process.start(cluster.table)
+            sandbox.rotate_certificate("alipay", "new")
+            loading.cancel()
+            await load.add(5)
+        await settle(cluster)
+        statuses += await asyncio.gather(*(process.stop() for process in cluster.processes))
+        with closing(cluster.ledger):
+            claims, violations = await judge(cluster, load.callers)
+            calls = schema.journal.select().where(schema.journal.c.source == "call")
+            journalled = await cluster.ledger.read(lambda sql: sql.execute(calls).all())
+
+    assert violations == []
+    assert set(statuses) == {0}
+    assert [(c.name, c.code) for c in journalled if c.outcome in ("unknown", "not_sent")] == []
+    received = [r for r in sandbox.requests() if r.operation not in NOT_JOURNALLED]
+    signed_locally = [c for c in journalled if c.name == "create_checkout"]
+    assert len([r for r in received if r.operation != "create"]) == len(journalled) - len(
+        signed_locally
+    )
+    assert sandbox.requests("certificates")
+    ids = {payout.id for payout in claims.payouts}
+    old, new = [await transfers_opened_by(key, ledger_url, ids) for key in (old_key, new_key)]
+    assert old and new and old | new == ids
