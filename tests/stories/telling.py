@@ -171,7 +171,12 @@ async def created(stack, id=None, **fields):
         answered = payment.checkout or payment.paid or fields.get("scene") == "barcode"
         return answered and payment
 
-    return await until(attempt)
+    payment = await until(attempt)
+    if payment.checkout:
+        # A query waits for the workflow's task. A buyer quicker than that task could make
+        # Temporal run it again, and its local activities would be missing from the history.
+        await shows(stack, payment, "yuan")
+    return payment
 
 
 async def at_till(stack, account, behaviour, id=None):

@@ -15,7 +15,7 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.service import RPCError
 
 from daozhang.model.standing import WorkflowInput
-from daozhang.workers.temporal_server import TemporalServer
+from daozhang.workers.temporal_server import TemporalServer, free_port
 from daozhang.workers.worker import run_worker
 from tests.stories.telling import (
     CHANNELS,
@@ -59,7 +59,8 @@ async def end_right(stack, to_pay, to_close):
 @story(**WATCHFUL, worker=False, deadline=1)
 async def test_a_worker_is_killed_between_a_send_and_its_record(stack, tmp_path):
     config = tmp_path / "daozhang.toml"
-    config.write_text(tomli_w.dumps(stack.table), encoding="utf-8")
+    table = stack.table | {"monitoring": {"worker_port": free_port()}}
+    config.write_text(tomli_w.dumps(table), encoding="utf-8")
     command = [Path(sys.executable).with_name("daozhang"), "worker", "--config", config]
     with subprocess.Popen(command) as worker:  # noqa: ASYNC220
         try:
