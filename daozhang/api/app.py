@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from daozhang.api import (
     callbacks,
     events,
+    front_end,
     liveness,
     operations,
     payments,
@@ -18,6 +19,8 @@ from daozhang.api import (
 from daozhang.api.guard import Guard, Tokens
 from daozhang.api.problems import HANDLERS, ProblemDocument
 from daozhang.api.routing import SECURITY_SCHEME
+from daozhang.cashier import routes as cashier
+from daozhang.console import routes as console
 from daozhang.service.daozhang import Daozhang
 
 
@@ -48,10 +51,13 @@ def create_app(service: Daozhang) -> FastAPI:
 
     app.include_router(payments.router)
     app.include_router(callbacks.router)
+    app.include_router(front_end.router)
     app.include_router(payouts.router)
     app.include_router(events.router)
     app.include_router(operations.router)
     app.include_router(webhooks.router)
     app.include_router(reconciliation.router)
     app.include_router(liveness.router)
+    app.include_router(cashier.router)
+    app.include_router(console.router)
     return app

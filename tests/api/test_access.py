@@ -31,6 +31,7 @@ ALLOWED = {
     "POST /v1/payments/import": {"checkout"},
     "GET /v1/payments/{id}": READ_PAYMENTS,
     "POST /v1/payments/{id}/close": TAKE_PAYMENTS,
+    "POST /v1/payments/{id}/result": TAKE_PAYMENTS,
     "POST /v1/refunds": REFUND,
     "GET /v1/refunds/{id}": READ_REFUNDS,
     "POST /v1/refunds/{id}/retry": REFUND,

@@ -1,0 +1,115 @@
+"""Search, a record's timeline, and the commands on a record."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import Form, Query, Response
+from pydantic import BaseModel
+
+from daozhang.api.pages import see_other
+from daozhang.api.routing import AnyId
+from daozhang.console.visits import HOME, READ_RECORDS, Me, Visitor, needs, new_router
+from daozhang.console.wording import record_path
+from daozhang.model.access import Permission
+from daozhang.model.cases import SELF_CLOSING
+from daozhang.model.errors import Problem
+from daozhang.model.requests import RefundRedirection, Rejection, Resolution
+from daozhang.model.standing import OUTCOMES
+from daozhang.model.states import Kind, Ref
+from daozhang.model.views import Verdict
+from daozhang.service.inquiries import MAX_JOURNAL, MAX_LINES
+
+Command = Literal["recheck", "resolve", "approve", "reject", "retry", "redirect"]
+
+router = new_router()
+
+_READS = needs(*READ_RECORDS)
+_LATEST = 20
+
+
+class CommandForm(BaseModel):
+    outcome: str = ""  # To approve or reject: the proposal that the page showed, if any.
+    reason: str = ""
+    to: str = ""
+    bank_type: str = ""
+    account: str = ""
+    name: str = ""
+
+
+@router.get("/records", openapi_extra=_READS)
+async def search(me: Me, q: Annotated[str, Query(max_length=200)] = "") -> Response:
+    inquiries = me.service.inquiries
+    text = q.strip().lstrip("`'")  # As a cell of a channel's bill is copied.
+    if not text:
+        return await me.show(
+            "records.html",
+            payouts=await inquiries.unfinished_payouts(),
+            payments=await inquiries.latest_payments(_LATEST),
+            limit=MAX_LINES,
+        )
+    kind, _, record_id = text.partition("/")
+    found = await inquiries.find(text)
+    if kind in list(Kind):  # A workflow's id.
+        found += [ref for ref in await inquiries.find(record_id) if ref == (kind, record_id)]
+    if len(found) == 1:
+        return see_other(record_path(*found[0]))
+    if not found and text.startswith("case_"):
+        return see_other(f"{HOME}/cases/{quote(text, safe='')}")
+    return await me.show("found.html", text=text, found=found)
+
+
+@router.get("/records/{kind}/{id:path}", openapi_extra=_READS)
+async def record_page(me: Me, kind: Kind, id: AnyId) -> Response:
+    inquiries, temporal = me.service.inquiries, me.service.settings.temporal
+    dossier = await inquiries.dossier(Ref(kind, id))
+    workflow = f"namespaces/{temporal.namespace}/workflows/{quote(dossier.workflow_id, safe='')}"
+    return await me.show(
+        "record.html",
+        dossier=dossier,
+        refunds=await inquiries.refunds_of(id) if kind is Kind.PAYMENT else [],
+        terms=await inquiries.transfer_terms(id) if kind is Kind.TRANSFER else None,
+        workflow_url=temporal.ui_url and f"{temporal.ui_url}/{workflow}",
+        outcomes=OUTCOMES[kind],
+        self_closing=SELF_CLOSING,
+        journal_limit=MAX_JOURNAL,
+    )
+
+
+@router.post("/records/{kind}/{id:path}/{command}", openapi_extra=needs(Permission.OPERATE))
+async def command_record(
+    me: Me, kind: Kind, id: AnyId, command: Command, form: Annotated[CommandForm, Form()]
+) -> Response:
+    here = record_path(kind, id) if me.reads_records else f"{HOME}/cases"
+    try:
+        verdict = await _obey(me, Ref(kind, id), command, form)
+    except Problem as problem:
+        return await me.tell(here, "refused", problem.detail)
+    return await me.tell(here, verdict.result, verdict.detail)
+
+
+async def _obey(me: Visitor, ref: Ref, command: Command, form: CommandForm) -> Verdict:
+    operations = me.service.operations
+    if command in ("approve", "reject"):
+        proposal = (await me.service.inquiries.dossier(ref)).proposal
+        if form.outcome != (proposal.outcome if proposal else ""):
+            raise Problem("conflict", "the proposal changed after the page was loaded")
+    match command:
+        case "recheck":
+            return await operations.recheck(ref, me.name)
+        case "resolve":
+            resolution = Resolution.model_validate({"outcome": form.outcome, "reason": form.reason})
+            return await operations.resolve(ref, resolution, me.name)
+        case "approve":
+            return await operations.approve(ref, me.name)
+        case "reject":
+            rejection = Rejection(reason=form.reason.strip() or None)
+            return await operations.reject(ref, me.name, rejection.reason or "")
+        case "retry":
+            return await operations.retry(ref, me.name)
+        case "redirect":
+            if ref.kind is not Kind.REFUND:
+                raise Problem("command_refused", "only a refund can be redirected")
+            card = form.model_dump(include={"bank_type", "account", "name"})
+            where = {"to": form.to, "card": card if form.to == "buyer_card" else None}
+            redirection = RefundRedirection.model_validate(where)
+            return await operations.redirect_refund(ref.id, redirection, me.name)
