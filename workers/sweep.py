@@ -75,7 +75,7 @@ class Sweep:
         return len(refs) >= _WAKE_BATCH
 
     async def poll_unpaid(self) -> bool:
-        """Start a query for each young unpaid order that is due. The gate bounds those in flight."""
+        """Start a query for each young unpaid order that is due. The gate bounds them."""
         now = {"now": self._core.clock()}
         due = await self._core.ledger.read(lambda sql: sql.execute(_TO_POLL, now).scalars().all())
         for payment_id in due:

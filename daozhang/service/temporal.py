@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -98,13 +98,21 @@ class TemporalStarter:
             )
 
     async def catch_up(self, record: Headline) -> None:
-        async with self._request():
-            await self._client.execute_update_with_start_workflow(
-                READY_UPDATE,
-                start_workflow_operation=WithStartWorkflowOperation(**self._start(record)),
-                id=f"version-{record.version}",  # Callers who wait for the same thing share one.
-                rpc_timeout=_PATIENCE,
-            )
+        start: WithStartWorkflowOperation[Any, Any]
+        start = WithStartWorkflowOperation(**self._start(record))
+        try:
+            async with self._request():
+                await self._client.execute_update_with_start_workflow(
+                    READY_UPDATE,
+                    start_workflow_operation=start,
+                    id=f"version-{record.version}",  # Those who wait for the same thing share one.
+                    rpc_timeout=_PATIENCE,
+                )
+        except StarterUnavailable:
+            with suppress(Exception):  # It holds the same error, which asyncio would log if unread.
+                async with asyncio.timeout(0):
+                    await start.workflow_handle()
+            raise
 
     @asynccontextmanager
     async def _request(self) -> AsyncIterator[None]:
