@@ -13,8 +13,8 @@ from wechatpayv3 import WeChatPay, WeChatPayType
 from tests.sandbox.merchants import NOTIFY_URL, certificate, moved
 
 
-def wechat_client(table):
-    client = WeChatPay(
+def wechat_client(table, client_type=WeChatPay):
+    client = client_type(
         WeChatPayType.NATIVE,
         table["mch_id"],
         table["private_key"],
