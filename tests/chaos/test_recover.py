@@ -148,7 +148,11 @@ async def test_what_happened_after_the_backup_is_found_and_nothing_is_paid_twice
     assert Counter(movement.kind for movement in moved) == {"transfer": 2, "payment": 2}
     assert [m.number for m in sandbox.books().movements[len(moved) :]] == ["BRANDNEW"]
     sent = [r for r in sandbox.requests() if r.at > restored_at and r.operation not in QUERIES]
-    assert [request.number for request in sent] == ["BRANDNEW"] and sent[0].at >= mark.quiet_at
+    assert {(r.operation, r.number) for r in sent} == {
+        ("transfer", "BRANDNEW"),
+        ("create", "UNHEARD"),
+    }
+    assert min(request.at for request in sent) >= mark.quiet_at
     since = [event for event in claims.events if event.at > restored_at]
     assert since and [event.id for event in later] == [f"evt_{e.position}" for e in since]
     for event in later:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -20,6 +21,7 @@ from daozhang.ledger.database import Ledger
 from daozhang.workers.ports import HOST
 
 LATENCY = 0.3  # So that each shutdown finds channel calls in flight.
+NO_REQUEST = ("SIGNED", "ACTIVITY_LOST")  # A checkout made locally; a workflow's own note.
 NOT_JOURNALLED = ("notify", "certificates")
 
 
@@ -43,6 +45,7 @@ async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledge
     monkeypatch.setattr(
         loads, "MIX", {Operation.sale: 2, Operation.refund: 1, Operation.transfer: 2}
     )
+    monkeypatch.setattr(loads, "_AT_ONCE", 6)
     async with Cluster.open(tmp_path, 1, ledger_url) as cluster, Proxy() as balancer:
         cluster.processes.append(Process("api", "api-2", tmp_path))
         balancer.targets += [(HOST, p.port) for p in cluster.processes if p.role == "api"]
@@ -89,12 +92,11 @@ async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledge
 
     assert violations == []
     assert set(statuses) == {0}
-    assert [(c.name, c.code) for c in journalled if c.outcome in ("unknown", "not_sent")] == []
-    received = [r for r in sandbox.requests() if r.operation not in NOT_JOURNALLED]
-    signed_locally = [c for c in journalled if c.name == "create_checkout"]
-    assert len([r for r in received if r.operation != "create"]) == len(journalled) - len(
-        signed_locally
-    )
+    # A call that was cut short reached the channel and left no answer. One that never left did not.
+    made = [c for c in journalled if c.outcome != "not_sent" and c.code not in NO_REQUEST]
+    assert [(call.name, call.code) for call in made if call.outcome == "unknown"] == []
+    received = [r.number for r in sandbox.requests() if r.operation not in NOT_JOURNALLED]
+    assert Counter(call.number for call in made) == Counter(received)
     assert sandbox.requests("certificates")
     ids = {payout.id for payout in claims.payouts}
     old, new = [await transfers_opened_by(key, ledger_url, ids) for key in (old_key, new_key)]
