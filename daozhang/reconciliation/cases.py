@@ -40,11 +40,8 @@ class BillCases:
         self._subject = subject
         self._row = row
 
-    def latest(self, reason: Reason) -> Case | None:
-        return self._change.find_loose_case(self._key(reason)) if self._count(reason) else None
-
     def current(self, reason: Reason) -> Case | None:
-        case = self.latest(reason)
+        case = self._change.find_loose_case(self._key(reason)) if self._count(reason) else None
         return case if case and case.closed_at is None else None
 
     def open(self, reason: Reason, amount_fen: int, detail: str, **evidence: object) -> Case:
@@ -60,6 +57,13 @@ class BillCases:
     def close(self, reason: Reason, note: str) -> None:
         if case := self.current(reason):
             self._change.close_case(case, None, note=note)
+
+    def open_unavailable(self, why: str) -> None:
+        """Once for a bill. Whoever asks by hand is told directly, so it must be scheduled."""
+        row = self._row
+        if row.scheduled and not (row.figures or self._count(Reason.BILL_UNAVAILABLE)):
+            detail = f"The {row.bill} bill of {row.day} is not checked. {why}"
+            row.cases = {self.open(Reason.BILL_UNAVAILABLE, 0, detail).id: 0}
 
     def open_for(self, alike: Sequence[BillDifference]) -> Case:
         result, amount_fen = alike[0].result, sum(d.bill_fen or d.ledger_fen or 0 for d in alike)

@@ -4,7 +4,7 @@ Nearly every line meets exactly one settled record of the same day and amount. T
 here, a column at a time, and only what is left is looked at line by line.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,12 +20,49 @@ from daozhang.reconciliation.subject import BATCH, BOTH_SIDES, Sides, Subject
 from daozhang.reconciliation.verdicts import Line
 from daozhang.rules.context import Account
 
-Settled = dict[Kind, pl.DataFrame]
-
 _SETTLED_SCHEMA = {"number": pl.String, "payment_number": pl.String, "amount_fen": pl.Int64}
 _IS_TRANSFER = pl.col("kind").is_in(["transfer", "transfer_return"])
 _FIRST_SIDE = {BillType.TRADE: pl.col("kind") == "payment", BillType.FUNDS: _IS_TRANSFER}
 _IDENTITY = ("kind", "number", "payment_number")
+# Two things are the same if these 128 bits are, which take far less memory than a join on text.
+_FINGERPRINT = {
+    "key": pl.col("number").hash(1),
+    "check": pl.col("number").hash(2)
+    ^ pl.col("payment_number").hash(3)
+    ^ pl.col("amount_fen").hash(4),
+}
+
+
+class Records:
+    """A day's settled records of one kind, as the database's text and as fingerprints."""
+
+    def __init__(self, slices: Iterable[tuple[str, int]]) -> None:
+        self._texts: list[bytes] = []
+        prints = [pl.DataFrame(schema=_SETTLED_SCHEMA).select(**_FINGERPRINT)]
+        for text, count in slices:
+            self._texts.append(text.encode())
+            prints.append(self._parse(self._texts[-1]).select(**_FINGERPRINT))
+            if prints[-1].height != count:
+                raise RuntimeError("the database cut a result short; raise its max_allowed_packet")
+        self._counts = [frame.height for frame in prints[1:]]
+        self.by_key = pl.concat(prints).with_row_index("record").sort("key")
+
+    @staticmethod
+    def _parse(text: bytes) -> pl.DataFrame:
+        return pl.read_csv(text, has_header=False, schema=_SETTLED_SCHEMA, quote_char=None)
+
+    def other_than(self, met: pl.Series) -> pl.DataFrame:
+        left = pl.repeat(True, self.by_key.height, eager=True).scatter(met, False)
+        found = [pl.DataFrame(schema=_SETTLED_SCHEMA)]
+        for text, count in zip(self._texts, self._counts, strict=True):
+            here, left = left[:count], left[count:]
+            if here.any():  # Through rows, since a filtered frame would hold on to all its text.
+                rows = self._parse(text).filter(here).rows()
+                found.append(pl.DataFrame(rows, schema=_SETTLED_SCHEMA, orient="row"))
+        return pl.concat(found)
+
+
+Settled = dict[Kind, Records]
 
 
 def is_of(account: Account) -> pl.Expr:
@@ -60,18 +97,8 @@ def combine(bill_type: BillType, parts: Sequence[tuple[Bill, Sides]]) -> pl.Data
 
 
 def read_settled(sql: sa.Connection, subject: Subject) -> Settled:
-    settled = {}
-    for kind in books.kinds_listed(subject.bill, BOTH_SIDES):
-        slices = [pl.DataFrame(schema=_SETTLED_SCHEMA)]
-        for text, count in books.settled_as_csv(sql, subject, kind):
-            rows = pl.read_csv(
-                text.encode(), has_header=False, schema=_SETTLED_SCHEMA, quote_char=None
-            )
-            if rows.height != count:
-                raise RuntimeError("the database cut a result short; raise its max_allowed_packet")
-            slices.append(rows)
-        settled[kind] = pl.concat(slices, rechunk=False)
-    return settled
+    kinds = books.kinds_listed(subject.bill, BOTH_SIDES)
+    return {kind: Records(books.settled_as_csv(sql, subject, kind)) for kind in kinds}
 
 
 @dataclass(frozen=True)
@@ -89,12 +116,12 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     is_own = is_of(subject.account)
     own = lines.select(_IS_TRANSFER if subject.bill is BillType.FUNDS else is_own).to_series()
     paired = pl.repeat(False, lines.height, eager=True)
+    prints = lines.select(**_FINGERPRINT).with_row_index("position")
     unmatched = {}
     for kind, records in settled.items():
-        pairs = _pairs(lines, own & (lines["kind"] == kind.value), records)
-        paired.scatter(pairs["line_index"], True)
-        met = pl.repeat(False, records.height, eager=True).scatter(pairs["record_index"], True)
-        unmatched[kind] = records.filter(~met)
+        pairs = _pairs(prints.filter(own & (lines["kind"] == kind.value)), records)
+        paired.scatter(pairs["position"], True)
+        unmatched[kind] = records.other_than(pairs["record"])
 
     copy = pl.when(pl.col("number").is_not_null()).then(pl.int_range(pl.len()).over(_IDENTITY))
     unpaired = lines.filter(own & ~paired).with_columns(copy=copy.otherwise(0))
@@ -115,22 +142,10 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     return Pairing(figures, unpaired.select(Line._fields), unlisted)
 
 
-def _pairs(lines: pl.DataFrame, among: pl.Series, records: pl.DataFrame) -> pl.DataFrame:
-    """The positions of each record and the one line that has its number, where the two agree.
-
-    Sorted hashes find the candidates in a fraction of a join's memory. Then the text is compared.
-    """
-
-    def hashes(frame: pl.DataFrame, index: str) -> pl.DataFrame:
-        return frame.select(hash=pl.col("number").hash()).with_row_index(index)
-
-    ours = hashes(records, "record_index").sort("hash")
-    pairs = hashes(lines, "line_index").filter(among).sort("hash")
-    hash = pl.col("hash")
-    pairs = pairs.filter(hash.ne_missing(hash.shift(1)) & hash.ne_missing(hash.shift(-1)))
-    pairs = pairs.join_asof(ours, on="hash").drop("hash").drop_nulls().sort("line_index")
-    agree = pl.repeat(True, pairs.height, eager=True)
-    for name in _SETTLED_SCHEMA:
-        billed = lines[name].gather(pairs["line_index"])
-        agree &= billed.eq_missing(records[name].gather(pairs["record_index"]))
-    return pairs.filter(agree)
+def _pairs(lines: pl.DataFrame, records: Records) -> pl.DataFrame:
+    """Each record with the one line that has its number, where the two agree."""
+    key = pl.col("key")
+    alone = key.ne_missing(key.shift(1)) & key.ne_missing(key.shift(-1))
+    nearest = lines.sort("key").join_asof(records.by_key, on="key", coalesce=False)
+    same = (key == pl.col("key_right")) & (pl.col("check") == pl.col("check_right"))
+    return nearest.select(pl.col("position", "record").filter(alone & same))

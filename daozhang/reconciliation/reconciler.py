@@ -24,7 +24,7 @@ from daozhang.model.reconciliation import (
 from daozhang.reconciliation import fetching, originals
 from daozhang.reconciliation.cases import BillCases
 from daozhang.reconciliation.fetching import NoBill
-from daozhang.reconciliation.findings import Inquiry, Progress
+from daozhang.reconciliation.findings import Findings, Inquiry, Progress
 from daozhang.reconciliation.originals import Offload, Source
 from daozhang.reconciliation.recording import Recorder
 from daozhang.reconciliation.reports import Reports
@@ -108,11 +108,10 @@ class Reconciler:
             raise invalid("day", "this bill has no rows to tell its day by, so name the day")
         subject = self._subject(account, day, frames.type_of(bill))
         sides = frames.sides_of(bill)
-        self._progress("Reading the ledger", 0, 0)
-        keeping = self._keep(subject, [source], sides, by)
-        _, settled = await asyncio.gather(keeping, self._settled(subject))
+        self._progress("Storing the file", 0, 0)
+        await self._keep(subject, [source], sides, by)
         parts = [(bill, sides)] if all(sides) else await self._stored(subject)
-        await self._check(subject, parts, settled)
+        await self._check(subject, parts)
         return await Reports(self._service).day(account, day)
 
     def _subject(self, account: str, day: date, bill: BillType) -> Subject:
@@ -127,15 +126,14 @@ class Reconciler:
         await self._offload(partial(import_module, "daozhang.reconciliation.frames"))
 
     async def _take_download(self, subject: Subject, files: Sequence[bytes]) -> BillOutcome:
-        async def read_and_keep() -> Parts:
-            read = partial(_read_download, subject)
-            parts = [(await self._offload(partial(read, file)), BOTH_SIDES) for file in files]
-            await self._keep(subject, files, BOTH_SIDES, None)
-            return parts
+        def read() -> Parts:
+            return [(_read_download(subject, file), BOTH_SIDES) for file in files]
 
         self._progress(f"Reading the {subject.bill} bill", 0, 0)
-        parts, settled = await asyncio.gather(read_and_keep(), self._settled(subject))
-        return await self._check(subject, parts, settled)
+        parts, settled = await asyncio.gather(self._offload(read), self._settled(subject))
+        keeping = self._keep(subject, files, BOTH_SIDES, None)
+        found, _ = await asyncio.gather(self._match(subject, parts, settled), keeping)
+        return await self._record(subject, parts, found, "")
 
     async def _keep(
         self, subject: Subject, sources: Sequence[Source], sides: Sides, by: str | None
@@ -160,25 +158,30 @@ class Reconciler:
                 parts.append((await self._offload(read), sides))
         return parts
 
-    async def _check(
-        self, subject: Subject, parts: Parts, settled: "Settled | None" = None, detail: str = ""
-    ) -> BillOutcome:
+    async def _check(self, subject: Subject, parts: Parts, detail: str = "") -> BillOutcome:
+        self._progress("Reading the ledger", 0, 0)
+        found = await self._match(subject, parts, await self._settled(subject))
+        return await self._record(subject, parts, found, detail)
+
+    async def _match(self, subject: Subject, parts: Parts, settled: "Settled") -> Findings:
         from daozhang.reconciliation import frames
 
-        settled = settled or await self._settled(subject)
-        listed = [sides for _, sides in parts] or [BOTH_SIDES]
-        sides = Sides(*map(any, zip(*listed, strict=True)))
+        def pair() -> frames.Pairing:
+            lines = frames.combine(subject.bill, parts)
+            return frames.pair(subject, lines, _sides_of(parts), settled)
+
         self._progress("Matching", 0, 0)
-        pairing: frames.Pairing = await self._offload(
-            lambda: frames.pair(subject, frames.combine(subject.bill, parts), sides, settled)
-        )
+        pairing: frames.Pairing = await self._offload(pair)
         inquiry = Inquiry(self._service, subject, self._progress)
+        inquiry.findings.figures.update(pairing.figures)
         await inquiry.look_into_lines(pairing.unpaired_lines(), pairing.unpaired.height)
         await inquiry.look_into_records(pairing.unlisted)
-        found = inquiry.findings
-        figures = pairing.figures | {
-            name: pairing.figures.get(name, 0) + more for name, more in found.figures.items()
-        }
+        return inquiry.findings
+
+    async def _record(
+        self, subject: Subject, parts: Parts, found: Findings, detail: str
+    ) -> BillOutcome:
+        sides = _sides_of(parts)
         if not all(sides):
             detail = f"{detail} The file holds only one side of the bill.".strip()
         if found.unanswered:
@@ -188,8 +191,14 @@ class Reconciler:
         finished = all(sides) and not found.unanswered and self._core.clock() >= sure_at
         self._progress("Recording", 0, 0)
         recorder = Recorder(self._core, subject)
-        status = await recorder.findings(found, figures, sides, detail, finished)
+        status = await recorder.findings(found, sides, detail, finished)
         return BillOutcome(status, try_again=found.unanswered > 0)
+
+
+def _sides_of(parts: Parts) -> Sides:
+    """With no file at all, the channel has said that nothing happened on either side."""
+    listed = [sides for _, sides in parts] or [BOTH_SIDES]
+    return Sides(*map(any, zip(*listed, strict=True)))
 
 
 def _read_download(subject: Subject, file: bytes) -> "Bill":
@@ -219,7 +228,6 @@ def require_own(bill: "Bill", account: Account, day: date | None) -> None:
 
 
 def _note_absence(subject: Subject, why: NoBill, change: Change, row: BillDay) -> BillOutcome:
-    """Whoever asks by hand gets the answer directly, so only a scheduled bill becomes a case."""
     if not row.figures:  # What an earlier run found stands.
         row.status, row.detail, row.checked_at = why.status, why.detail, change.now
     cases, late = BillCases(change, subject, row), change.now - ready_at(subject.day)
@@ -228,8 +236,6 @@ def _note_absence(subject: Subject, why: NoBill, change: Change, row: BillDay) -
         cases.close(Reason.BILL_UNAVAILABLE, why.detail)
         return BillOutcome(why.status, try_again=False)
     row.failures += why.status is not BillStatus.NOT_READY or late >= fetching.OVERDUE_AFTER
-    persists = row.failures >= _FAILURES_BEFORE_CASE
-    if persists and row.scheduled and not (row.figures or cases.latest(Reason.BILL_UNAVAILABLE)):
-        detail = f"The {row.bill} bill of {row.day} is not checked. {why.detail}"
-        row.cases = {cases.open(Reason.BILL_UNAVAILABLE, 0, detail).id: 0}
+    if row.failures >= _FAILURES_BEFORE_CASE:
+        cases.open_unavailable(why.detail)
     return BillOutcome(why.status, try_again=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -65,7 +65,7 @@ class Recorder:
         await self.with_row(work)
 
     async def findings(
-        self, found: Findings, figures: dict[str, Any], sides: Sides, detail: str, finished: bool
+        self, found: Findings, sides: Sides, detail: str, finished: bool
     ) -> BillStatus:
         await self._replace_crossings(found.crossings)
         standing = sa.select(_column.id).where(self._own, _column.state != _REPAIRED)
@@ -74,7 +74,7 @@ class Recorder:
         await self._remove(sorted(stored - {difference.id for difference in found.differences}))
 
         def conclude(change: Change, row: BillDay) -> BillStatus:
-            row.figures = Figures(**figures).model_dump()
+            row.figures = Figures(**found.figures).model_dump()
             row.lists_first_side, row.lists_second_side = sides
             row.detail, row.checked_at = detail, change.now
             row.finished, row.failures = finished, 0

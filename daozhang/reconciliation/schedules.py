@@ -20,6 +20,7 @@ from temporalio.client import (
 )
 
 from daozhang.config.settings import Settings
+from daozhang.ledger.bills import BillDay
 from daozhang.ledger.schema import bill_days, payments, payouts
 from daozhang.model.clock import DAY, MINUTE, start_of_day
 from daozhang.model.reconciliation import (
@@ -34,8 +35,10 @@ from daozhang.model.reconciliation import (
     latest_ready_day,
 )
 from daozhang.reconciliation.books import MIDNIGHT_MARGIN
+from daozhang.reconciliation.cases import BillCases
 from daozhang.reconciliation.recording import Recorder
 from daozhang.reconciliation.subject import Subject
+from daozhang.rules.change import Change
 from daozhang.rules.context import Account
 from daozhang.service.core import Core
 from daozhang.service.provision import PATIENCE
@@ -43,6 +46,7 @@ from daozhang.service.provision import PATIENCE
 CATCH_UP_DAYS = 89  # WeChat Pay serves three months.
 _RETRY_GAP = 30 * MINUTE
 _MINUTE_PAST = 10
+_STUCK_AFTER = 1.5 * DAY
 
 
 def schedule_id(account: str) -> str:
@@ -107,9 +111,16 @@ async def claim_due_bills(core: Core, name: str, through: date) -> list[BillRef]
     through = min(through, latest_ready_day(core.clock()))
     due = await core.ledger.read(partial(_unfinished, account=account, through=through, by=through))
     for ref in due:
-        recorder = Recorder(core, Subject.of(core.context, name, ref.day, ref.bill))
-        await recorder.with_row(lambda _, row: setattr(row, "scheduled", True))
+        subject = Subject.of(core.context, name, ref.day, ref.bill)
+        await Recorder(core, subject).with_row(partial(_claim, subject))
     return due
+
+
+def _claim(subject: Subject, change: Change, row: BillDay) -> None:
+    if change.now - row.checked_at > _STUCK_AFTER:
+        why = "Its runs have ended without a result; see the worker's log and memory."
+        BillCases(change, subject, row).open_unavailable(why)
+    row.scheduled = True
 
 
 def _unfinished(

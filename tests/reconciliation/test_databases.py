@@ -39,8 +39,10 @@ async def test_two_runs_at_once_find_each_difference_once(stack, monkeypatch):
     moved.at = start_of_day(next_day)
     sandbox.bill_rows("wechat", next_day).append(moved)
 
-    reconciler = Reconciler(stack.service)
+    totals = {}
+    reconciler = Reconciler(stack.service, progress=lambda what, _, n: totals.update({what: n}))
     await asyncio.gather(*(reconciler.reconcile_day("wechat", d) for d in (day, day)))
+    assert totals["Looking into lines"] == 4  # The others were paired in bulk.
     await reconciler.reconcile_day("wechat", next_day)
     report = await reconciler.reconcile_day("wechat", day)
     assert [(found.result, found.number) for found in report.differences] == [

@@ -97,6 +97,16 @@ async def test_missed_days_are_due_from_the_first_record_until_each_is_checked(s
     assert await due() == [5]
 
 
+@story(settings=with_accounts("wechat"))
+async def test_a_bill_whose_runs_keep_dying_becomes_a_case(shop):
+    for number, cases in ((2, 0), (3, 0), (4, 2)):
+        await shop.until(number, 10.2)
+        await schedules.claim_due_bills(shop.service.core, "wechat", day(1))
+        assert await shop.reasons() == ["bill_unavailable"] * cases
+    await shop.as_scheduled()
+    assert await shop.reasons() == []
+
+
 def detail_of(packed):
     with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         return archive.read(archive.namelist()[-1]).decode("gbk")
