@@ -34,7 +34,7 @@ DAMAGE: tuple[type[Exception], ...] = (
     UnicodeDecodeError,
     LZMAError,
     zlib.error,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),
     gzip.BadGzipFile,
     zipfile.BadZipFile,
     CalamineError,

@@ -82,7 +82,7 @@ class Queries:
 
     def _note_line(self, line: Line, entry: Entry, change: Change) -> None:
         """So that the record's journal shows why it is about to change."""
-        where = {"day": self._subject.day.isoformat(), "line": line.line}
+        where: dict[str, Any] = {"day": self._subject.day.isoformat(), "line": line.line}
         outcome = f"lists_the_{line.kind}"
         change.note(change.record(entry.ref), "bill", "bill", outcome, number=line.number, **where)
 
