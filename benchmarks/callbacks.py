@@ -86,7 +86,7 @@ async def burst(ledger_url: str | None = None) -> dict[str, dict[str, float]]:
         for payment in payments:
             rig.sandbox.pay(payment["checkout"])
             await asyncio.sleep(0)
-        while len(held) < BURST:  # noqa: ASYNC110
+        while len(held) < BURST:
             await asyncio.sleep(0.05)
         began = time.perf_counter()
         took = await in_parallel(BURST, AT_ONCE, lambda index: callbacks.deliver(held[index]))

@@ -65,7 +65,7 @@ def _ask(rig: Rig, query: str, *values: float) -> float:
 async def _all_running(rig: Rig, count: int) -> None:
     query = "ExecutionStatus = 'Running' AND WorkflowType = 'PaymentWorkflow'"
     unseen = "SELECT count(*) FROM payments WHERE next_check_at > 0 AND missed_checks > 0"
-    while (await rig.temporal.count_workflows(query)).count < count or _ask(rig, unseen):  # noqa: ASYNC110
+    while (await rig.temporal.count_workflows(query)).count < count or _ask(rig, unseen):
         await asyncio.sleep(2)
 
 
