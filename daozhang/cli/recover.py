@@ -78,7 +78,7 @@ async def _begin(settings: "Settings", hours: int) -> None:
         f"Marked to be queried: payments {marked.payments:,}, "
         f"refunds and transfers {marked.payouts:,}.\n"
         f"Sending resumes at {_time(marked.quiet_at)}, for each record once the channel has "
-        "answered about it. New payments wait until then too.\n"
+        "answered about it. Until then barcode payments are refused; other checkouts work.\n"
         f"Ids created until {_time(marked.until)} are looked for at the channels first."
     )
     if unsent:

@@ -152,7 +152,8 @@ async def test_what_happened_after_the_backup_is_found_and_nothing_is_paid_twice
         ("transfer", "BRANDNEW"),
         ("create", "UNHEARD"),
     }
-    assert min(request.at for request in sent) >= mark.quiet_at
+    # A checkout moves no money, so it alone need not wait.
+    assert min(r.at for r in sent if r.operation != "create") >= mark.quiet_at
     since = [event for event in claims.events if event.at > restored_at]
     assert since and [event.id for event in later] == [f"evt_{e.position}" for e in since]
     for event in later:
