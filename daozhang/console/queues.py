@@ -12,9 +12,8 @@ from daozhang.console.visits import HOME, READ_RECORDS, Me, needs, new_router
 from daozhang.model.access import Permission
 from daozhang.model.cases import SELF_CLOSING, Reason
 from daozhang.model.errors import Problem
-from daozhang.model.requests import CaseClosing
+from daozhang.model.requests import CaseClosing, Id
 from daozhang.model.states import PayoutState, Ref
-from daozhang.model.views import Case
 from daozhang.service.inquiries import MAX_LINES
 
 PAGE = 50
@@ -63,7 +62,7 @@ async def case_queue(
 @router.post("/cases/recheck", openapi_extra=_OPERATES)
 async def recheck_cases(
     me: Me,
-    case: Annotated[list[str], Form(default_factory=list, max_length=PAGE)],
+    case: Annotated[list[Id], Form(default_factory=list, max_length=PAGE)],
     back: Annotated[str, Form()] = f"{HOME}/cases",
 ) -> Response:
     cases = [await me.service.inquiries.case(case_id) for case_id in case]
@@ -71,7 +70,7 @@ async def recheck_cases(
     if not refs:
         return await me.tell(own_page(back), "refused", "no case was selected")
     await asyncio.gather(*(me.service.operations.recheck(ref, me.name) for ref in refs))
-    after: list[Case] = [await me.service.inquiries.case(one.id) for one in cases]
+    after = [await me.service.inquiries.case(one.id) for one in cases]
     ended = sum(one.closed_at is not None for one in after)
     detail = f"records rechecked: {len(refs)}; cases closed: {ended}"
     return await me.tell(own_page(back), "done", detail)

@@ -52,7 +52,7 @@ def helpers(language: Language) -> dict[str, Any]:
         if language == "zh":
             for pattern, chinese in SENTENCES.items():
                 if match := pattern.fullmatch(english):
-                    return str(chinese.format(*map(word, match.groups())))
+                    return str(chinese.format(*(sentence(word(part)) for part in match.groups())))
         return english
 
     def span(seconds: float) -> str:

@@ -12,9 +12,8 @@ from daozhang.model.states import FINAL_PAYOUT_STATES, Kind, PayoutState, Ref
 from daozhang.model.views import AccountStatus, Case, Dossier, Proposal
 from daozhang.rules import decisions, presenting
 from daozhang.rules.change import Change
-from daozhang.service import vitals
 from daozhang.service.core import Core
-from daozhang.service.overview import Overview, overview
+from daozhang.service.overview import Overview, open_reasons, overview
 
 MAX_CASES = 1000
 MAX_JOURNAL = 500
@@ -136,10 +135,7 @@ class Inquiries:
         return await self._core.read(overview)
 
     async def open_reasons(self) -> Counter[Reason]:
-        counts: Counter[Reason] = Counter()
-        for (_, reason), pile in (await self._core.ledger.read(vitals.open_cases)).items():
-            counts[reason] += pile.count
-        return counts
+        return await self._core.ledger.read(open_reasons)
 
     async def latest_payments(self, limit: int) -> list[Line]:
         table = schema.payments

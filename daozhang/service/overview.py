@@ -1,19 +1,21 @@
 """The figures of the console's first page, at a cost that is bounded however busy the day was."""
 
+from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
 import sqlalchemy as sa
 
 from daozhang.ledger import schema
+from daozhang.model.cases import Reason
 from daozhang.model.clock import HOUR
 from daozhang.model.states import ChannelName, PaymentState
 from daozhang.rules.change import Change
 from daozhang.service import vitals
 
 HOURS = 24
-PAYMENTS_PER_HOUR = 1000
-JOURNAL_SAMPLE = 5000
+PAYMENTS_PER_HOUR = 500
+JOURNAL_SAMPLE = 2500
 
 _UNANSWERED = ("unknown", "not_sent")
 _payment, _entry = schema.payments.c, schema.journal.c
@@ -58,7 +60,7 @@ class Series:
 @dataclass(frozen=True)
 class Overview:
     unknown: list[vitals.Pile]
-    cases: list[vitals.Pile]
+    cases: Counter[Reason]
     payments: Series  # Good is paid, and bad is closed.
     channels: dict[ChannelName, Series]  # Good is a call that had an answer, even a refusal.
 
@@ -69,15 +71,22 @@ def overview(change: Change) -> Overview:
     hours = [_payments_in(sql, start) for start in starts]
     return Overview(
         unknown=list(vitals.unknown_payouts(sql).values()),
-        cases=list(vitals.open_cases(sql).values()),
+        cases=open_reasons(sql),
         payments=Series(hours, any(hour.total > PAYMENTS_PER_HOUR for hour in hours)),
         channels=_calls(change, starts),
     )
 
 
+def open_reasons(sql: sa.Connection) -> Counter[Reason]:
+    counts: Counter[Reason] = Counter()
+    for (_, reason), pile in vitals.open_cases(sql).items():
+        counts[reason] += pile.count
+    return counts
+
+
 def _payments_in(sql: sa.Connection, start: float) -> Hour:
     span = {"start": start, "end": start + HOUR}
-    states = {state: count for state, count in sql.execute(_STATES, span)}
+    states = dict(sql.execute(_STATES, span).tuples().all())
     looked_at = sum(states.values())
     total = sql.execute(_COUNT, span).scalar_one() if looked_at == PAYMENTS_PER_HOUR else looked_at
     paid, closed = (states.get(state, 0) for state in (PaymentState.PAID, PaymentState.CLOSED))

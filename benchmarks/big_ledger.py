@@ -1,0 +1,185 @@
+"""Fills a SQLite ledger with weeks of a busy shop, in SQL alone: for reading, not for a worker.
+
+Nine payments in ten are paid. One in twenty has a refund, and there are as many transfers. A few
+of the payouts are unknown or await approval, and some calls at the end went unanswered.
+"""
+
+import dataclasses
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from cryptography.fernet import Fernet
+
+from daozhang.ledger import rows, schema
+from daozhang.model.clock import DAY, HOUR
+
+# Traffic swells and ebbs within each day. `mix` stands in for chance.
+_SEED = f"""
+CREATE TEMP TABLE seed AS
+WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < :count),
+spread AS (
+    SELECT n, :span * (1 - 1.0 * n / :count) AS ago, n * n % 9973 * 7919 % 10007 AS mix FROM counter
+)
+SELECT n, mix, printf('order-%08d', n) AS id, iif(mix % 3, 'wechat', 'alipay') AS account,
+    :now - ago - 2 * {HOUR} * sin(2 * pi() * ago / {DAY}) AS at,
+    100 * (5 + mix % 400) AS fen, mix % 10 > 0 AS paid,
+    iif(n % 20 = 0, 'transfer', iif(n % 20 = 1 AND mix % 10 > 0, 'refund', NULL)) AS payout,
+    printf('%s-%08d', iif(n % 20 = 0, 'commission', 'refund'), n) AS payout_id,
+    CASE WHEN n <= :count - :troubled * 10 THEN 'succeeded'
+        WHEN n % 80 = 0 THEN 'awaiting_approval' ELSE 'unknown' END AS payout_state
+FROM spread
+"""
+_EXCHANGE = json.dumps({"request": {"body": "x" * 150}, "response": {"body": "y" * 150}})
+_RECORD = json.dumps({"record": "z" * 500})
+_UNKNOWN = "payout_state = 'unknown'"
+
+
+def payment_id(number: int) -> str:
+    return f"order-{number:08d}"
+
+
+def fill(path: Path, key: str, now: float, count: int, days: float, troubled: int) -> None:
+    """The ledger is migrated and empty. About `troubled` of the latest payouts are unfinished."""
+    sealed = _text(Fernet(key).encrypt(b"{}").decode())
+    with closing(sqlite3.connect(path)) as sql:
+        sql.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
+        sql.execute("PRAGMA cache_size=-200000")
+        sql.execute(_SEED, {"count": count, "span": days * DAY, "now": now, "troubled": troubled})
+        _payments(sql, sealed)
+        _payouts(sql, sealed)
+        _history(sql, now)
+        sql.commit()
+        sql.execute("PRAGMA journal_mode=WAL")
+
+
+def _text(value: str) -> str:
+    return f"'{value}'"
+
+
+def _insert(
+    sql: sqlite3.Connection, row_type: Any, source: str = "seed", /, **given: object
+) -> None:
+    """`given` holds SQL expressions over the seed. Other columns take the row's defaults."""
+    fields = {field.name: field.default for field in dataclasses.fields(row_type) if field.init}
+    defaults = {
+        name: default
+        for name, default in fields.items()
+        if name not in given and default is not dataclasses.MISSING
+    }
+    values = ", ".join([*map(str, given.values()), *"?" * len(defaults)])
+    into = f"{schema.TABLES[row_type].name} ({', '.join([*given, *defaults])})"
+    sql.execute(f"INSERT INTO {into} SELECT {values} FROM {source}", [*defaults.values()])
+
+
+_RECORDS = {"account": "account", "amount_fen": "fen", "metadata": "'{}'", "created_at": "at"}
+_ATTEMPTS = dict.fromkeys(("account", "channel", "merchant"), "account") | {"since": "at"}
+
+
+def _payments(sql: sqlite3.Connection, sealed: str) -> None:
+    ending = {"state": "iif(paid, 'paid', 'closed')", "expires_at": "at + 900"}
+    _insert(
+        sql,
+        rows.Payment,
+        **_RECORDS | ending,
+        id="id",
+        subject="'明前龙井 250g'",
+        cashier_token="lower(hex(randomblob(16)))",
+        paid_attempt="nullif(paid, 0)",
+    )
+    _insert(
+        sql,
+        rows.PaymentAttempt,
+        **_ATTEMPTS | ending,
+        kind="'payment'",
+        record_id="id",
+        ordinal=1,
+        number="id",
+        channel_id="printf('42000020%020d', n)",
+        request=sealed,
+        way=sealed,
+        scene="'qr'",
+        paid_at="iif(paid, at + 9, NULL)",
+    )
+
+
+def _payouts(sql: sqlite3.Connection, sealed: str) -> None:
+    payouts = "seed WHERE payout NOT NULL"
+    _insert(
+        sql,
+        rows.Payout,
+        payouts,
+        **_RECORDS,
+        kind="payout",
+        id="payout_id",
+        state="payout_state",
+        terms=sealed,
+        queued_at="at",
+        next_check_at=f"iif(payout_state = 'succeeded', NULL, at + {365 * DAY})",
+        open_cases=_UNKNOWN,
+        payment_id="iif(payout = 'refund', id, NULL)",
+        origin="iif(payout = 'refund', 'caller', NULL)",
+    )
+    _insert(
+        sql,
+        rows.PayoutAttempt,
+        payouts,
+        **_ATTEMPTS,
+        kind="payout",
+        record_id="payout_id",
+        ordinal=1,
+        number="payout_id",
+        request=sealed,
+    )
+    _insert(
+        sql,
+        rows.Case,
+        f"{payouts} AND ({_UNKNOWN} OR (payout_state = 'succeeded' AND mix % 5 = 0))",
+        id="printf('case_%016x', n)",
+        reason="'payout_unknown'",
+        kind="payout",
+        record_id="payout_id",
+        account="account",
+        amount_fen="fen",
+        detail="'The channel did not answer.'",
+        evidence="'{}'",
+        opened_at="at",
+        closed_at=f"iif({_UNKNOWN}, NULL, at + 600)",
+    )
+
+
+def _history(sql: sqlite3.Connection, now: float) -> None:
+    steps = """seed CROSS JOIN (
+        SELECT column1 AS step, column2 AS source, column3 AS name, column4 AS outcome FROM (VALUES
+            (0, 'state', 'pending', ''), (1, 'call', 'create_checkout', 'credential'),
+            (2, 'call', 'query_payment', 'unpaid'), (3, 'callback', 'notify', 'paid'),
+            (4, 'state', 'paid', '')))"""
+    outage = f"account = 'alipay' AND at BETWEEN {now - 3 * HOUR} AND {now - HOUR} AND mix % 4 = 0"
+    _insert(
+        sql,
+        rows.JournalEntry,
+        steps,
+        id="5 * n + step",
+        at="at + step",
+        kind="'payment'",
+        record_id="id",
+        account="account",
+        source="source",
+        name="iif(step = 4 AND NOT paid, 'closed', name)",
+        number="id",
+        outcome=f"iif(source = 'call' AND (mix % 701 = 0 OR ({outage})), 'unknown', outcome)",
+        detail=f"iif(source = 'state', '{{}}', {_text(_EXCHANGE)})",
+    )
+    _insert(
+        sql,
+        rows.Event,
+        f"{steps} WHERE source = 'state'",
+        position="5 * n + step",
+        at="at + step",
+        type="'payment.' || iif(step = 4 AND NOT paid, 'closed', name)",
+        subject="'payment'",
+        record_id="id",
+        data=_text(_RECORD),
+    )

@@ -1,0 +1,124 @@
+"""How long each page of the console and the cashier takes on a ledger of a million payments.
+
+The payments span ten days, so the overview's day holds a tenth of them. Each page is fetched
+over loopback HTTP, signed in, from SQLite. The first fetch also compiles the page's templates.
+"""
+
+import asyncio
+import re
+import statistics
+import sys
+import tempfile
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import httpx
+from cryptography.fernet import Fernet
+
+from benchmarks import big_ledger
+from daozhang.api.server import serve_api
+from daozhang.config.settings import parse_settings
+from daozhang.ledger.bills import BillDay, BillDifference
+from daozhang.model.access import hash_token
+from daozhang.model.reconciliation import (
+    BillStatus,
+    BillType,
+    DifferenceState,
+    Result,
+    days_between,
+    latest_ready_day,
+)
+from daozhang.rules.change import Change
+from daozhang.sandbox import SandboxKeys
+from daozhang.service import provision
+from daozhang.service.daozhang import Daozhang
+
+PAYMENTS = 1_000_000
+DAYS = 10
+UNFINISHED_PAYOUTS = 2000
+DIFFERENCES = 5000
+FETCHES = 20
+_TOKEN = "benchmark"
+
+
+def _add_bills(change: Change) -> None:
+    last = latest_ready_day(change.now)
+    for account in change.context.accounts.values():
+        bill = {"merchant": account.channel.merchant, "bill": BillType.TRADE}
+        for day in days_between(last - timedelta(days=60), last):
+            status = BillStatus.DIFFERENCES if day == last else BillStatus.AGREED
+            change.store.add(BillDay(**bill, day=str(day), status=status, checked_at=change.now))
+        for n in range(DIFFERENCES):
+            found = {"result": Result.ONLY_IN_BILL, "state": DifferenceState.OPEN, "at": change.now}
+            change.store.add(
+                BillDifference(**bill | found, day=str(last), id=f"{n}", kind="payment", number="1")
+            )
+
+
+async def _pages(service: Daozhang, count: int) -> dict[str, str]:
+    payment = await service.payments.get(big_ledger.payment_id(count // 2 + 1))
+    [case] = await service.inquiries.cases(limit=1)
+    day = latest_ready_day(time.time())
+    return {
+        "overview": "/console",
+        "open cases": "/console/cases",
+        "open cases by reason, page 3": "/console/cases?reason=payout_unknown&page=3",
+        "closed cases": "/console/cases?closed=true",
+        "a case": f"/console/cases/{case.id}",
+        "approvals": "/console/approvals",
+        "accounts": "/console/accounts",
+        "records": "/console/records",
+        "search and its record": f"/console/records?q=42000020{count // 3:020d}",
+        "search for nothing": "/console/records?q=nothing",
+        "a payment": f"/console/records/payment/{payment.id}",
+        "a payout": f"/console/records/{case.kind}/{case.record_id}",
+        "reconciliation grid": f"/console/reconciliation?month={day - timedelta(days=28):%Y-%m}",
+        "reconciliation day": f"/console/reconciliation/wechat/{day}",
+        "cashier": httpx.URL(payment.cashier_url).path,
+    }
+
+
+async def _time(http: httpx.AsyncClient, path: str) -> dict[str, float]:
+    took = []
+    for _ in range(FETCHES):
+        began = time.perf_counter()
+        (await http.get(path)).raise_for_status()
+        took.append(1000 * (time.perf_counter() - began))
+    return {"first ms": took[0], "p50 ms": statistics.median(took), "max ms": max(took)}
+
+
+async def measure(path: Path, count: int) -> dict[str, dict[str, float]]:
+    key = Fernet.generate_key().decode()
+    accounts = SandboxKeys.generate().account_settings("http://127.0.0.1")  # Never called.
+    settings = parse_settings(
+        {
+            "public_url": "http://127.0.0.1",
+            "ledger": {"url": f"sqlite:///{path}", "keys": [key]},
+            "accounts": {name: accounts[name] for name in ("wechat", "alipay")},
+            "tokens": {"ops": {"sha256": hash_token(_TOKEN), "roles": ["ops"]}},
+        }
+    )
+    await provision.migrate_ledger(settings.ledger)
+    big_ledger.fill(path, key, time.time(), count, DAYS, UNFINISHED_PAYOUTS)
+    async with (
+        Daozhang.open(settings) as service,
+        serve_api(service) as url,
+        httpx.AsyncClient(base_url=url, follow_redirects=True, trust_env=False) as http,
+    ):
+        await service.core.change(_add_bills)
+        [csrf] = re.findall(r'name="csrf" value="(\w+)"', (await http.get("/console")).text)
+        form = {"csrf": csrf, "token": _TOKEN, "next": "/console/accounts"}
+        (await http.post("/console/sign-in", data=form)).raise_for_status()
+        pages = await _pages(service, count)
+        return {name: await _time(http, path) for name, path in pages.items()}
+
+
+def main(count: int = PAYMENTS) -> dict[str, dict[str, float]]:
+    with tempfile.TemporaryDirectory() as directory:
+        return asyncio.run(measure(Path(directory) / "ledger.db", count))
+
+
+if __name__ == "__main__":
+    for name, figures in main(*map(int, sys.argv[1:])).items():
+        print(f"{name:30}", *(f"{label} {value:6.1f}" for label, value in figures.items()))

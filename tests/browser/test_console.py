@@ -1,0 +1,107 @@
+"""A shift in the console."""
+
+import time
+
+import pytest
+from playwright.async_api import expect
+from python_calamine import CalamineWorkbook
+
+from daozhang.model.clock import DAY
+from daozhang.model.reconciliation import day_of
+from tests.browser.driving import click, look, shows
+from tests.console.visiting import HOSTILE, QUICK_CASES, unknown_transfer
+from tests.reconciliation.test_databases import seed_on
+from tests.stories.telling import commands
+
+
+async def search(page, text):
+    await page.get_by_role("searchbox").fill(text)
+    await page.keyboard.press("Enter")
+
+
+@pytest.mark.settings(**QUICK_CASES)
+async def test_operators_and_finance_work_through_a_bad_day(pages, chromium, tmp_path):
+    stack = pages.stack
+    lost = await unknown_transfer(stack, "drop_before_commit", remark=HOSTILE)
+    paid = [await unknown_transfer(stack) for _ in range(2)]
+    large = await stack.transfer(amount_fen=120_000)
+    li = await chromium.operator(pages.url, "ops")
+    await shows(li, "¥264.00")
+    await look(li, "overview")
+
+    await search(li, lost.number)
+    await shows(li, HOSTILE)
+    await shows(li, "do not pay again by other means")
+    await look(li, "record")
+    await li.get_by_label("Result").select_option("failed")
+    await li.get_by_label("What you checked").fill("商户平台查无此单")
+    await click(li, "Resolve")
+    await shows(li, "Approvals: 1 of 2")
+    await expect(li.get_by_role("button", name="Approve")).to_have_count(0)
+
+    wang = await chromium.operator(pages.url, "ops2")
+    await click(wang, "中文", "link")
+    await click(wang, "审批", "link")
+    await look(wang, "approvals-zh")
+    await click(wang, "等待复核", "link")
+    await look(wang, "record-zh")
+    await click(wang, "批准")
+    await shows(wang, "已裁定为失败")
+    assert (await stack.reaches(lost, "failed")).forced
+
+    stack.sandbox.clear_faults()
+    await click(li, "Cases", "link")
+    await li.get_by_label("Select all").check()
+    await look(li, "cases")
+    await click(li, "Recheck selected")
+    await shows(li, "records rechecked: 2; cases closed: 2")
+    assert [await commands(stack, one) for one in paid] == [[("recheck", "done")]] * 2
+
+    await click(li, "Accounts", "link")
+    await li.get_by_role("row", name="alipay").get_by_role("button").click()
+    await shows(li, "alipay is paused")
+    await look(li, "accounts")
+    await click(wang, "审批", "link")
+    await click(wang, large.id, "link")
+    await click(wang, "批准")
+    await shows(wang, "转账即将发出")
+    assert stack.movements() == [("transfer", 8800)] * 2
+    await click(li, "Resume payouts")
+    await stack.reaches(large, "succeeded")
+    await click(li, "Records", "link")
+    await look(li, "records")
+
+    await click(li, "Sign out")
+    await shows(li, "Sign in to the console")
+    await reconcile(stack, await chromium.operator(pages.url, "finance"), tmp_path)
+
+
+async def reconcile(stack, page, directory):
+    day = day_of(time.time() - 2 * DAY)
+    seed_on(stack.sandbox, day, "wechat", "elsewhere-1", 1990)
+    channel = stack.service.core.context.account("wechat").channel
+    [bill] = (await channel.fetch_bill("trade", day)).outcome.files
+
+    await click(page, "Reconciliation", "link")
+    for content, answer in ((b"not a bill", "Refused"), (bill, "the bill was checked")):
+        file = {"name": "账单.csv", "mimeType": "text/csv", "buffer": content}
+        await page.get_by_label("Bill").set_input_files(file)
+        await click(page, "Upload")
+        await shows(page, answer)
+    await shows(page, "elsewhere-1")
+    await shows(page, "Uploaded by finance")
+    await look(page, "day")
+    await click(page, "Only in the bill", "link")
+    await shows(page, "What to do")
+    await expect(page.get_by_role("button", name="Close the case")).to_have_count(0)
+    await look(page, "case")
+    await page.go_back()
+
+    await click(page, "The whole month", "link")
+    await shows(page, "Differences 1")
+    await look(page, "grid")
+    async with page.expect_download() as download:
+        await click(page, "Excel", "link")
+    await (await download.value).save_as(directory / "month.xlsx")
+    book = CalamineWorkbook.from_path(directory / "month.xlsx", load_merged_cells=False)
+    assert "elsewhere-1" in book.get_sheet_by_name("differences").to_python()[1]

@@ -1,0 +1,45 @@
+"""An operator ends a case from Temporal's own UI."""
+
+import json
+from pathlib import Path
+
+from daozhang.workers.ports import free_ports
+from daozhang.workers.temporal_server import TemporalServer
+from tests.browser.driving import PICTURES, click, shows
+from tests.console.visiting import QUICK_CASES, running_pages, unknown_transfer
+from tests.stories.telling import dossier
+
+
+async def test_resolve_is_sent_from_temporal_ui(chromium, ledger_url, tmp_path):
+    port = free_ports(2)
+    temporal = {"ui_url": f"http://127.0.0.1:{port + 1}"}
+    async with (
+        TemporalServer(tmp_path / "temporal", port, ui_port=port + 1) as server,
+        running_pages(ledger_url, server.address, **QUICK_CASES, temporal=temporal) as pages,
+    ):
+        transfer = await unknown_transfer(pages.stack, id="commission-2041")
+        console = await chromium.operator(pages.url, "ops")
+        await click(console, transfer.id, "link")
+        link = await console.get_by_role("link", name="Open in Temporal UI").get_attribute("href")
+
+        page = await chromium.page(strict=False)
+        await page.goto(link)
+        await click(page, "User Metadata", "tab")
+        await shows(page.frame_locator("iframe").last, "do not pay again by other means")
+        await shows(page.frame_locator("iframe").first, "Transfer of 88.00 yuan")
+        if PICTURES:
+            await page.screenshot(path=Path(PICTURES) / "temporal-ui.png")
+
+        await click(page, "More Actions")
+        await click(page, "Send a Signal", "menuitem")
+        dialog = page.get_by_role("dialog")
+        await click(dialog, "Select a signal")
+        await page.get_by_text("resolve", exact=True).filter(visible=True).first.click()
+        decision = {"outcome": "succeeded", "operator": "li", "reason": "seen in the portal"}
+        await dialog.locator(".cm-content").fill(json.dumps(decision))
+        await click(dialog, "Submit")
+
+        assert (await pages.stack.reaches(transfer, "succeeded")).forced
+        assert all(case.closed_at for case in (await dossier(pages.stack, transfer)).cases)
+        await console.reload()
+        await shows(console, "seen in the portal")

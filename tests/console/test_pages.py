@@ -1,0 +1,106 @@
+"""What the console's pages show and refuse."""
+
+import time
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from benchmarks import big_ledger
+from daozhang.ledger import schema
+from tests.console.visiting import HOSTILE, QUICK_CASES, unknown_transfer
+from tests.stories.telling import case_opens, paced, ref, resolve
+from tests.support.databases import ALL_DATABASES
+from tests.support.stack import LEDGER_KEY
+
+
+@pytest.mark.parametrize("database", ALL_DATABASES)
+async def test_a_payment_is_counted_and_found_by_any_of_its_numbers(pages):
+    stack, ops = pages.stack, await pages.operator("ops")
+    payment = await stack.create("a|b:" + str(time.time_ns()), subject=HOSTILE)
+    stack.pay(payment)
+    payment = await stack.reaches(payment, "paid")
+
+    names = (payment.id, payment.paid.number, payment.paid.channel_id, f"payment/{payment.id}")
+    for text in names:
+        page = await ops.get("/console/records", params={"q": f" `{text}\t"}, follow_redirects=True)
+        assert payment.paid.channel_id in page.text and "From the channel" in page.text
+        assert "<img" not in page.text and "&lt;img" in page.text
+    for text in ("nothing", "\x00", "%", "payment/"):
+        assert "Nothing has that id" in (await ops.get("/console/records", params={"q": text})).text
+    for path in ("cases?page=0", "reconciliation?month=0000-13", "records/order/1"):
+        assert (await ops.get(f"/console/{path}")).status_code == 422
+    assert (await ops.act("/console/cases/recheck", case="\x00")).status_code == 422
+
+    overview = await stack.service.inquiries.overview()
+    assert (overview.payments.total, overview.payments.rate) == (1, 1)
+    assert {name: calls.rate for name, calls in overview.channels.items()} == {
+        "wechat": 1,
+        "alipay": None,
+    }
+
+
+@pytest.mark.settings(worker=False)
+async def test_a_busy_days_figures_are_close_and_no_page_reads_a_whole_table(pages):
+    service, ops = pages.stack.service, await pages.operator("ops")
+    engine = service.core.ledger.engine
+    engine.dispose()
+    big_ledger.fill(Path(engine.url.database), LEDGER_KEY, time.time() - 10, 9000, 0.2, 40)
+
+    overview = await service.inquiries.overview()
+    assert overview.payments.sampled and overview.payments.total == 9000
+    assert overview.payments.rate == pytest.approx(0.9, abs=0.03)
+    assert sum(calls.total for calls in overview.channels.values()) == pytest.approx(18_000, 0.1)
+    assert overview.channels["alipay"].rate < 0.96 < overview.channels["wechat"].rate
+
+    statements = []
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+    for page in (
+        *("", "/cases", "/cases?closed=true", "/approvals", "/records", "/records?q=1"),
+        *("/records/payment/order-00000021", "/records/transfer/commission-00000020"),
+    ):
+        assert (await ops.get(f"/console{page}")).status_code == 200
+    selects = {text: values for text, values in statements if text.startswith("SELECT")}
+    with engine.connect() as sql:
+        plans = [
+            sql.exec_driver_sql(f"EXPLAIN QUERY PLAN {q}", v).all() for q, v in selects.items()
+        ]
+    scans = {step[3] for plan in plans for step in plan if step[3].startswith("SCAN")}
+    assert {scan for scan in scans if scan.split()[1] in schema.metadata.tables} == {
+        "SCAN account_switches USING INDEX sqlite_autoindex_account_switches_1",
+        "SCAN payments USING INDEX ix_payments_created_at",  # The latest few, from its end.
+    }
+
+
+@pytest.mark.settings(**QUICK_CASES)
+async def test_an_approval_counts_only_for_what_the_page_showed(pages):
+    stack, ops = pages.stack, await pages.operator("ops")
+    transfer = await unknown_transfer(stack)
+    here = f"/console/records/transfer/{transfer.id}"
+    await resolve(stack, transfer, "failed")
+
+    assert "the proposal changed" in (await ops.act(f"{here}/approve", outcome="succeeded")).text
+    assert (await stack.service.inquiries.dossier(ref(transfer))).proposal.approved_by == ["li"]
+    assert "withdrawn" in (await ops.act(f"{here}/reject", outcome="failed")).text
+    assert "withdrawn" not in (await ops.get("/console")).text
+
+    large = await stack.transfer(amount_fen=30_000)
+    page = await ops.act(f"/console/records/transfer/{large.id}/reject", reason="wrong payee")
+    assert "2088****0042" in page.text and "2088000000000042" not in page.text
+    assert (await stack.read(large)).state == "cancelled"
+
+
+@pytest.mark.settings(**paced(speed=600))
+async def test_an_abnormal_refund_is_sent_to_the_buyers_card(pages):
+    stack, ops = pages.stack, await pages.operator("ops")
+    stack.sandbox.set_refund_result("abnormal")
+    refund = await stack.refund(await stack.paid_payment(), 300)
+    await case_opens(stack, refund, "refund_abnormal")
+    here = f"/console/records/refund/{refund.id}"
+    assert f'action="{here}/redirect"' in (await ops.get(here)).text
+
+    card = {"bank_type": "ICBC_DEBIT", "account": "6222020200112233445", "name": "张三"}
+    page = await ops.act(f"{here}/redirect", to="buyer_card", **card)
+
+    assert "the channel accepted it" in page.text and card["account"] not in page.text
+    await stack.reaches(refund, "succeeded")
