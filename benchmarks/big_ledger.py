@@ -24,7 +24,7 @@ spread AS (
     SELECT n, :span * (1 - 1.0 * n / :count) AS ago, n * n % 9973 * 7919 % 10007 AS mix FROM counter
 )
 SELECT n, mix, printf('order-%08d', n) AS id, iif(mix % 3, 'wechat', 'alipay') AS account,
-    :now - ago - 2 * {HOUR} * sin(2 * pi() * ago / {DAY}) AS at,
+    :now - ago + 2 * {HOUR} * sin(2 * pi() * ago / {DAY}) AS at,
     100 * (5 + mix % 400) AS fen, mix % 10 > 0 AS paid,
     iif(n % 20 = 0, 'transfer', iif(n % 20 = 1 AND mix % 10 > 0, 'refund', NULL)) AS payout,
     printf('%s-%08d', iif(n % 20 = 0, 'commission', 'refund'), n) AS payout_id,

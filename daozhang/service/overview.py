@@ -86,7 +86,7 @@ def open_reasons(sql: sa.Connection) -> Counter[Reason]:
 
 def _payments_in(sql: sa.Connection, start: float) -> Hour:
     span = {"start": start, "end": start + HOUR}
-    states = dict(sql.execute(_STATES, span).tuples().all())
+    states: dict[PaymentState, int] = dict(sql.execute(_STATES, span).all())
     looked_at = sum(states.values())
     total = sql.execute(_COUNT, span).scalar_one() if looked_at == PAYMENTS_PER_HOUR else looked_at
     paid, closed = (states.get(state, 0) for state in (PaymentState.PAID, PaymentState.CLOSED))

@@ -103,5 +103,6 @@ async def reconcile(stack, page, directory):
     async with page.expect_download() as download:
         await click(page, "Excel", "link")
     await (await download.value).save_as(directory / "month.xlsx")
-    book = CalamineWorkbook.from_path(directory / "month.xlsx", load_merged_cells=False)
-    assert "elsewhere-1" in book.get_sheet_by_name("differences").to_python()[1]
+    book = CalamineWorkbook.from_path(directory / "month.xlsx")
+    sheet = book.get_sheet_by_name("differences", load_merged_cells=False)
+    assert "elsewhere-1" in sheet.to_python()[1]

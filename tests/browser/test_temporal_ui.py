@@ -28,6 +28,7 @@ async def test_resolve_is_sent_from_temporal_ui(chromium, ledger_url, tmp_path):
         await shows(page.frame_locator("iframe").last, "do not pay again by other means")
         await shows(page.frame_locator("iframe").first, "Transfer of 88.00 yuan")
         if PICTURES:
+            await page.set_viewport_size({"width": 1500, "height": 900})
             await page.screenshot(path=Path(PICTURES) / "temporal-ui.png")
 
         await click(page, "More Actions")
@@ -37,6 +38,7 @@ async def test_resolve_is_sent_from_temporal_ui(chromium, ledger_url, tmp_path):
         await page.get_by_text("resolve", exact=True).filter(visible=True).first.click()
         decision = {"outcome": "succeeded", "operator": "li", "reason": "seen in the portal"}
         await dialog.locator(".cm-content").fill(json.dumps(decision))
+        await dialog.locator(".cm-content").blur()
         await click(dialog, "Submit")
 
         assert (await pages.stack.reaches(transfer, "succeeded")).forced
