@@ -1,5 +1,7 @@
 """What the console's pages show and refuse."""
 
+import hashlib
+import re
 import time
 from pathlib import Path
 
@@ -8,7 +10,10 @@ import sqlalchemy as sa
 
 from benchmarks import big_ledger
 from daozhang.ledger import schema
+from daozhang.model.clock import DAY
+from daozhang.model.reconciliation import day_of
 from tests.console.visiting import HOSTILE, QUICK_CASES, unknown_transfer
+from tests.reconciliation.test_databases import seed_on
 from tests.stories.telling import case_opens, paced, ref, resolve
 from tests.support.databases import ALL_DATABASES
 from tests.support.stack import LEDGER_KEY
@@ -104,3 +109,21 @@ async def test_an_abnormal_refund_is_sent_to_the_buyers_card(pages):
 
     assert "the channel accepted it" in page.text and card["account"] not in page.text
     await stack.reaches(refund, "succeeded")
+
+
+@pytest.mark.settings(worker=False)
+async def test_a_day_is_checked_on_request_and_its_case_is_closed(pages):
+    stack, ops = pages.stack, await pages.operator("ops")
+    day = day_of(time.time() - 2 * DAY)
+    seed_on(stack.sandbox, day, "alipay", "elsewhere-1")
+
+    page = await ops.act(f"/console/reconciliation/alipay/{day}")
+    assert "elsewhere-1" in page.text
+    link, digest = re.search(r'href="(\S+/([0-9a-f]{64}))"', page.text).groups()
+    assert hashlib.sha256((await ops.get(link)).content).hexdigest() == digest
+
+    [case] = await stack.service.inquiries.cases()
+    assert (await ops.act(f"/console/cases/{case.id}/close", note=" ")).status_code == 422
+    assert "the till" in (await ops.act(f"/console/cases/{case.id}/close", note="the till")).text
+    assert (await stack.service.inquiries.case(case.id)).closed_by == "ops"
+    assert case.id in (await ops.get("/console/cases?closed=true")).text
