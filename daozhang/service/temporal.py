@@ -16,7 +16,8 @@ from temporalio.client import (
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import TypedSearchAttributes, WorkflowIDConflictPolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 
@@ -35,12 +36,24 @@ from daozhang.workflows.search import search_attributes
 _PATIENCE = timedelta(seconds=10)
 _MAX_WAITING = 2000  # Past this Temporal is not keeping up, and the sweep is the better queue.
 
+_PYDANTIC = tuple(PydanticPayloadConverter().converters.values())
+
+
+class _SharedConverter(CompositePayloadConverter):
+    """The SDK makes a converter for each workflow run. Each would build its schemas afresh."""
+
+    def __init__(self) -> None:
+        super().__init__(*_PYDANTIC)
+
+
+DATA_CONVERTER = DataConverter(payload_converter_class=_SharedConverter)
+
 
 async def connect(settings: TemporalSettings, *, lazy: bool = False) -> Client:
     return await Client.connect(
         settings.address,
         namespace=settings.namespace,
-        data_converter=pydantic_data_converter,
+        data_converter=DATA_CONVERTER,
         tls=settings.uses_tls and _tls(settings),
         api_key=settings.api_key.get_secret_value() if settings.api_key else None,
         lazy=lazy,

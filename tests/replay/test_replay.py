@@ -2,11 +2,11 @@
 
 import pytest
 from temporalio.client import WorkflowHistory
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from temporalio.workflow import NondeterminismError
 
 from daozhang.model.standing import Call
+from daozhang.service.temporal import DATA_CONVERTER
 from daozhang.workflows.definitions import WORKFLOWS
 from daozhang.workflows.payment import PaymentFlow
 from tests.replay.record import BRANCHES, HISTORIES
@@ -16,7 +16,7 @@ async def replay(name):
     replayer = Replayer(
         workflows=WORKFLOWS,
         workflow_runner=UnsandboxedWorkflowRunner(),
-        data_converter=pydantic_data_converter,
+        data_converter=DATA_CONVERTER,
     )
     text = (HISTORIES / f"{name}.json").read_text()
     await replayer.replay_workflow(WorkflowHistory.from_json(name, text))
