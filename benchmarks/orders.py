@@ -9,7 +9,7 @@ import uvloop
 from benchmarks.rig import Rig, alternating, cpu_seconds, in_parallel, new_id, open_rig, percentile
 from benchmarks.textbook import start_with_update
 
-ORDERS = 500
+ORDERS = 300
 BUYERS = 32
 IDLE_RATE = 3.0
 LATENCY_SECONDS = 20

@@ -1,6 +1,7 @@
 """Runs the simulation at full size: `python -m tests.simulation --help`."""
 
 import argparse
+import gc
 import json
 import sys
 import time
@@ -51,6 +52,8 @@ def run_branch(branch):
 
 def run_all(work, jobs, processes):
     total = Tally()
+    run_lifecycle(0)  # The processes inherit its keys and compiled statements.
+    gc.freeze()
     with ProcessPoolExecutor(processes) as pool:
         for done, tally in enumerate(pool.map(work, jobs), 1):
             total.add(tally)

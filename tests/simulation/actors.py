@@ -55,7 +55,7 @@ async def create(world, account, scene, *, id=PAYMENT.id, auth_code=None, **fiel
             if channel_of(account) == "wechat"
             else {"buyer_id": "2088000000000007"}
         )
-    fields = {"amount_fen": AMOUNT_FEN, "subject": "绿茶", "expires_in": 120} | fields
+    fields = {"amount_fen": AMOUNT_FEN, "subject": "绿茶", "expires_in": 75} | fields
     request = PaymentRequest(id=id, account=account, scene=scene, payer=payer, **fields)
     what = f"the shop creates {id} as {account} {scene}"
     world.requests[id] = lambda: create(world, account, "qr", id=id, **fields | {"renew": False})

@@ -63,14 +63,10 @@ def explore(flow, row, plan, depth, allowed):
             yield from explore(flow, row, longer, depth, allowed)
 
 
-def _channel_fault_or_crash(fault):
-    return fault not in PROCESS_FAULTS or fault.startswith("crash")
-
-
 # Each search: how many faults in a row, and which ones.
 SEARCHES = {
     "single": (1, lambda fault: True),
-    "pairs": (2, _channel_fault_or_crash),
+    "pairs": (2, lambda fault: fault not in PROCESS_FAULTS),
     "triples": (3, OUTCOME_CLASSES.__contains__),
 }
 

@@ -111,6 +111,7 @@ class Run:
 
     async def _perform(self, name, target):
         ACTIVITY.set((self.ref, name, itertools.count()))
+        self.temporal.activities += 1
         try:
             return await perform(self.world.service, name, target)
         except LedgerUnavailable as error:
@@ -121,6 +122,8 @@ class Run:
             if problem.code == "unavailable":
                 return Crash()
             raise
+        finally:
+            self.temporal.activities -= 1
 
 
 class Temporal:
@@ -131,6 +134,7 @@ class Temporal:
         self.runs = {}
         self.down_until = 0.0
         self.overlaps = 0
+        self.activities = 0  # In flight, zombies included.
         self._recent = {}
 
     def count(self, ref, name):

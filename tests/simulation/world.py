@@ -32,6 +32,7 @@ from tests.support.stack import LEDGER_KEY, merged
 EPOCH = 1_800_000_000.0  # 16:00 in Beijing, on a day within the life of the sandbox's certificates.
 SANDBOX_URL = "http://sandbox"
 _SETTLE_WITHIN = 40 * DAY
+_CLOSE_WITH_AN_ANSWER = {Reason.PAYOUT_UNKNOWN, Reason.CLOSE_UNKNOWN}
 _HOLDS = (Reason.AWAITING_OPERATOR, Reason.CONTRADICTED)
 _SELF_CLOSING_WITHIN = 2 * HOUR
 
@@ -196,27 +197,27 @@ class World(httpx.AsyncBaseTransport):
                 await asyncio.sleep(10)
             # What stays overdue is looked at less and less often.
             due_in = min(t - now for t in (check_at, poll_at, now + DAY) if t)
-            longest = 10 + self.loop.time() / 4
+            longest = 20 + self.loop.time() / 2
             await asyncio.sleep(min(max(0.5, abs(due_in)), longest))
 
     def _is_at_rest(self, calm_for):
-        """Nothing is left but cases that wait for a person, and those have had time to close."""
-        busy = [
-            self.ledger.sqlite.execute(
-                f"SELECT open_cases FROM {table} WHERE next_check_at IS NOT NULL"
-            ).fetchall()
-            for table in ("payments", "payouts")
-        ]
-        cases = [count for rows in busy for (count,) in rows]
-        return all(cases) and (not cases or calm_for > _SELF_CLOSING_WITHIN)
+        """Nothing is left but cases, and any that should close itself has had time to."""
+        ask = self.ledger.sqlite.execute
+        for table in ("payments", "payouts"):
+            if ask(f"SELECT 1 FROM {table} WHERE next_check_at > 0 AND NOT open_cases").fetchone():
+                return False
+        reasons = {reason for (reason,) in ask("SELECT reason FROM cases WHERE closed_at IS NULL")}
+        lasting = self.allowed_cases - _CLOSE_WITH_AN_ANSWER
+        return not self.temporal.activities and (
+            reasons <= lasting or calm_for > _SELF_CLOSING_WITHIN
+        )
 
     async def settle(self):
         calm_since = self.clock()
         while not self.failures and self.clock() - calm_since < _SETTLE_WITHIN:
-            await asyncio.sleep(30 + (self.clock() - calm_since) / 8)
+            await asyncio.sleep(30 + (self.clock() - calm_since) / 4)
             if self._is_at_rest(self.clock() - calm_since):
-                # Zombies, late requests and delayed callbacks may still be on their way.
-                await asyncio.sleep(HOUR)
+                await asyncio.sleep(self.timing.horizon)  # Late requests and callbacks land.
                 if self._is_at_rest(self.clock() - calm_since):
                     return
 
