@@ -1,1 +1,1 @@
-"""daozhang takes WeChat Pay and Alipay payments, refunds and transfers to their true final state."""
+"""Takes WeChat Pay and Alipay payments, refunds and transfers to their true final state."""

@@ -1,7 +1,6 @@
 """`daozhang recover`."""
 
 import sys
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 
     from daozhang.config.settings import Settings
 
-_POLLER_SECONDS = 90  # One poll lasts a minute.
 _ABOUT_UNSENT = """
 These transfers had not been sent at the backup. Any cancellation, rejection or pause since then
 is lost, so they may be paid. To hold them, start the API before the workers, and run
@@ -47,25 +45,14 @@ def recover(
 
 
 async def _why_workers_may_run(settings: "Settings") -> str | None:
-    from temporalio.api.taskqueue.v1 import TaskQueue
-    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-
     from daozhang.service import provision
 
-    request = DescribeTaskQueueRequest(
-        namespace=settings.temporal.namespace,
-        task_queue=TaskQueue(name=settings.temporal.task_queue),
-    )
     try:
         client = await provision.reach_temporal(settings.temporal)
-        with provision.explaining(client):
-            describe = client.workflow_service.describe_task_queue
-            queue = await describe(request, timeout=provision.PATIENCE)
+        names = ", ".join(await provision.recent_pollers(client, settings.temporal.task_queue))
     except provision.TemporalNotReady as error:
         return f"it is not known whether workers run: {error}"
-    since = time.time() - _POLLER_SECONDS
-    names = sorted({p.identity for p in queue.pollers if p.last_access_time.seconds > since})
-    return f"workers polled in the last {_POLLER_SECONDS} s ({', '.join(names)})" if names else None
+    return f"workers polled in the last {provision.POLLER_SECONDS} s ({names})" if names else None
 
 
 async def _begin(settings: "Settings", hours: int) -> None:

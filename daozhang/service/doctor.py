@@ -10,8 +10,6 @@ from random import SystemRandom
 import httpx
 import sqlalchemy as sa
 from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 
 from daozhang.channels import http
@@ -35,7 +33,6 @@ from daozhang.model.states import ChannelName
 from daozhang.service import provision
 from daozhang.service.daozhang import open_ledger
 
-_POLLER_SECONDS = 90  # A poll lasts a minute, and Temporal lists a dead poller for five.
 _FIREWALL = (
     "See that `daozhang serve` runs, and that DNS, the proxy and the firewall or security group "
     "let the channel's servers reach public_url."
@@ -177,16 +174,8 @@ async def _workers(client: Client, task_queue: str) -> list[Finding]:
     }
     findings = []
     for name, kind in queues.items():
-        request = DescribeTaskQueueRequest(
-            namespace=client.namespace, task_queue=TaskQueue(name=name), task_queue_type=kind
-        )
-        with provision.explaining(client):
-            queue = await client.workflow_service.describe_task_queue(
-                request, timeout=provision.PATIENCE
-            )
-        since = time.time() - _POLLER_SECONDS
-        if count := sum(poller.last_access_time.seconds > since for poller in queue.pollers):
-            text = f"{count} polled {name} in the last {_POLLER_SECONDS} s."
+        if pollers := await provision.recent_pollers(client, name, kind):
+            text = f"{len(pollers)} polled {name} in the last {provision.POLLER_SECONDS} s."
             findings.append(Finding("ok", "workers", text))
         else:
             text = f"None polls {name}. Start `daozhang worker` with these settings."

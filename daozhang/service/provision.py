@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -9,9 +10,14 @@ from typing import Any, TypeVar
 
 import structlog
 from google.protobuf.duration_pb2 import Duration
-from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.enums.v1 import IndexedValueType, TaskQueueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, RegisterNamespaceRequest
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import (
+    DescribeNamespaceRequest,
+    DescribeTaskQueueRequest,
+    RegisterNamespaceRequest,
+)
 from temporalio.client import Client
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
@@ -28,6 +34,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 RETENTION = timedelta(days=30)
+POLLER_SECONDS = 90  # A poll lasts a minute, and Temporal lists a dead poller for five.
 PATIENCE = timedelta(seconds=10)
 _SPREAD_SECONDS = 90  # Temporal's servers cache a namespace and its attributes for up to a minute.
 _NOT_PERMITTED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
@@ -177,3 +184,18 @@ async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float | None =
                 log.warning("waiting_to_start", waiting_for=part, error=str(error))
         await asyncio.sleep(gap)
         gap = min(2 * gap, 2)
+
+
+async def recent_pollers(
+    client: Client,
+    task_queue: str,
+    kind: TaskQueueType.ValueType = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+) -> list[str]:
+    """The workers that have polled a task queue in the last `POLLER_SECONDS`."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace, task_queue=TaskQueue(name=task_queue), task_queue_type=kind
+    )
+    with explaining(client):
+        queue = await client.workflow_service.describe_task_queue(request, timeout=PATIENCE)
+    since = time.time() - POLLER_SECONDS
+    return sorted({p.identity for p in queue.pollers if p.last_access_time.seconds > since})
