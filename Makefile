@@ -12,7 +12,7 @@ dev: temporal
 	@$(BIN)/daozhang dev
 
 test: .venv/dev.stamp temporal
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

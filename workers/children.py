@@ -11,10 +11,13 @@ from typing import IO
 _PR_SET_PDEATHSIG = 1
 
 
-def start_child(command: Sequence[str], output: IO[bytes]) -> subprocess.Popen[bytes]:
+def start_child(
+    command: Sequence[str], output: IO[bytes], **defaults: str
+) -> subprocess.Popen[bytes]:
     """On Linux the child is killed when the calling thread ends, even by SIGKILL.
 
     It has its own process group, so that Ctrl-C leaves the order of stopping to its parent.
+    `defaults` are environment variables, where the parent has none of that name.
     """
     parent = os.getpid()
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -27,6 +30,7 @@ def start_child(command: Sequence[str], output: IO[bytes]) -> subprocess.Popen[b
 
     return subprocess.Popen(
         command,
+        env=defaults | os.environ,
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,

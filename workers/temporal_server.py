@@ -84,7 +84,8 @@ class TemporalServer:
         self.directory.mkdir(parents=True, exist_ok=True)
         log = self.directory / "temporal.log"
         with log.open("ab") as output:
-            self._process = start_child(self._command(cli), output)
+            # It collects garbage less often, which trades memory for CPU.
+            self._process = start_child(self._command(cli), output, GOGC="400")
         return log
 
     async def _answers(self) -> bool:

@@ -15,7 +15,7 @@ from daozhang.workers.sweep import Sweep
 from daozhang.workflows.payment import PaymentFlow
 from tests.simulation import actors as act
 from tests.simulation.actors import TRANSFER
-from tests.simulation.search import SEARCHES, explore
+from tests.simulation.search import SEARCHES, explore, run_plan
 from tests.simulation.world import simulate
 
 MISTAKES = []
@@ -152,17 +152,17 @@ def every_timeout_is_left_to_a_person(patch):
     after(patch, Call.SEND_TRANSFER, Unknown, escalate)
 
 
-def promises_broken_by_single_faults(flow):
-    for _, result in explore(flow, 0, (), *SEARCHES["single"]):
-        yield from (violation.promise for violation in result.violations)
-
-
 @pytest.mark.parametrize(("plant", "flow", "promise"), MISTAKES)
 def test_the_checker_catches(plant, flow, promise, monkeypatch):
-    """The same search, with nothing planted, is clean in test_simulation.py."""
     plant(monkeypatch)
+    exposing = next(
+        plan
+        for plan, result in explore(flow, 0, (), *SEARCHES["single"])
+        if any(violation.promise == promise for violation in result.violations)
+    )
 
-    assert promise in promises_broken_by_single_faults(flow)
+    monkeypatch.undo()
+    assert run_plan(flow, exposing, 0)[0].violations == []
 
 
 def test_the_checker_catches_a_failure_forced_by_one_operator(monkeypatch):

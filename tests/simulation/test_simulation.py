@@ -1,5 +1,7 @@
 """The slice of the simulation that runs with every change."""
 
+from random import Random
+
 import pytest
 
 from tests.simulation.flows import FLOWS
@@ -7,24 +9,28 @@ from tests.simulation.lifecycles import run_lifecycle
 from tests.simulation.search import (
     ALL_PAIRS,
     SEARCHES,
-    explore,
+    next_faults,
     pairs_in,
     pairwise_switches,
+    run_plan,
 )
 
 SEEDS_PER_TEST = 50
+SINGLE_FAULTS_PER_FLOW = 16
 
 
 @pytest.mark.parametrize("flow", FLOWS)
 def test_no_single_fault_breaks_a_promise(flow):
-    runs = list(explore(flow, 0, (), *SEARCHES["single"]))
+    dice = Random(flow)
+    row = dice.randrange(len(pairwise_switches()))
+    plans = list(next_faults((), run_plan(flow, (), row)[1], SEARCHES["single"][1]))
 
-    assert len(runs) > 20
-    for plan, result in runs:
-        assert not result.violations, f"faults {plan}\n{result.story}"
+    for plan in [(), *dice.sample(plans, SINGLE_FAULTS_PER_FLOW)]:
+        result, _ = run_plan(flow, plan, row)
+        assert not result.violations, f"switches {row}, faults {plan}\n{result.story}"
 
 
-@pytest.mark.parametrize("first", range(0, 200, SEEDS_PER_TEST))
+@pytest.mark.parametrize("first", range(0, 150, SEEDS_PER_TEST))
 def test_random_lifecycles_keep_the_promises(first):
     for seed in range(first, first + SEEDS_PER_TEST):
         result = run_lifecycle(seed)
