@@ -1,5 +1,6 @@
 """What commands share: the settings option, the event loop, and stopping on a signal."""
 
+import gc
 import os
 import signal
 from collections.abc import Coroutine
@@ -17,6 +18,7 @@ Config = Annotated[
     Path, typer.Option("--config", "-c", envvar="DAOZHANG_CONFIG", help="The settings file.")
 ]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -56,6 +58,8 @@ def run_until_stopped(process: AbstractAsyncContextManager[object]) -> None:
     async def stay() -> None:
         try:
             async with process:
+                gc.freeze()  # What start-up made stays, so no collection need walk it again.
+                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                 await asyncio.Event().wait()
         except asyncio.CancelledError:
             return
