@@ -24,7 +24,7 @@ from daozhang.model.outcomes import Trade
 from daozhang.sandbox import Sandbox, serve
 from tests.outside_clients.test_python_clients import alipay_client, wechat_client
 
-CALLS, IN_FLIGHT, LATENCY = 2000, 200, 0.1
+CALLS, IN_FLIGHT, LATENCY = 600, 200, 0.1
 NUMBER = "BENCHMARK0001"
 CLIENTS = {
     "daozhang, WeChat": "wechat",
@@ -83,13 +83,14 @@ async def _query_of(name: str, table: dict[str, Any]) -> Query:
     return _in_threads(lambda: alipay.api_alipay_trade_query(NUMBER)["code"] == "10000")
 
 
-async def _run_client(name: str, table: dict[str, Any]) -> float:
+async def _run_client(name: str, table: dict[str, Any]) -> None:
     query = await _query_of(name, table)
     await in_parallel(IN_FLIGHT, IN_FLIGHT, lambda _: query())
     began = time.process_time()
     if not all(await in_parallel(CALLS, IN_FLIGHT, lambda _: query())):
         raise RuntimeError(f"{name} did not get its answers")
-    return CALLS / (time.process_time() - began)
+    print(CALLS / (time.process_time() - began), flush=True)
+    os._exit(0)  # The clients leave threads and connections open.
 
 
 async def measure(rounds: int) -> dict[str, dict[str, float]]:
@@ -117,5 +118,4 @@ def main(rounds: int = 3) -> dict[str, dict[str, float]]:
 
 
 if __name__ == "__main__":
-    print(uvloop.run(_run_client(sys.argv[1], json.load(sys.stdin))), flush=True)
-    os._exit(0)  # The SDKs leave threads and connections open.
+    uvloop.run(_run_client(sys.argv[1], json.load(sys.stdin)))

@@ -11,8 +11,8 @@ from benchmarks.textbook import start_with_update
 
 ORDERS = 300
 BUYERS = 32
-IDLE_RATE = 3.0
-LATENCY_SECONDS = 20
+IDLE_RATE = 2.0
+LATENCY_SECONDS = 12
 
 
 async def _bare_order(rig: Rig) -> None:
