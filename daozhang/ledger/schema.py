@@ -34,14 +34,14 @@ def index(*columns: str) -> sa.Index:
     return sa.Index(None, *columns)
 
 
-def _attempts(row_type: type, name: str, dated_by: str) -> sa.Table:
+def _attempts(row_type: type, name: str, *by_day: str) -> sa.Table:
     return table_of(
         row_type,
         name,
         ("kind", "record_id", "ordinal"),
         sa.UniqueConstraint("number", "merchant", "kind"),
         index("channel_id"),
-        index("merchant", dated_by),
+        sa.Index(f"ix_{name}_by_day", "merchant", *by_day),
     )
 
 
@@ -54,7 +54,10 @@ payments = table_of(
     index("poll_at"),
     index("created_at"),
 )
-payment_attempts = _attempts(rows.PaymentAttempt, "payment_attempts", "paid_at")
+# Its index by day holds all that reconciliation reads, so a million wide rows stay on disk.
+payment_attempts = _attempts(
+    rows.PaymentAttempt, "payment_attempts", "paid_at", "state", "number", "record_id"
+)
 payouts = table_of(
     rows.Payout,
     "payouts",

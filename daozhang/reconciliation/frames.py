@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from isal import isal_zlib
 
 from daozhang.bills import Bill, BillKind, Totals
 from daozhang.bills.bill import LINE_SCHEMA
@@ -23,6 +24,7 @@ from daozhang.rules.context import Account
 _SETTLED_SCHEMA = {"number": pl.String, "payment_number": pl.String, "amount_fen": pl.Int64}
 _IS_TRANSFER = pl.col("kind").is_in(["transfer", "transfer_return"])
 _FIRST_SIDE = {BillType.TRADE: pl.col("kind") == "payment", BillType.FUNDS: _IS_TRANSFER}
+_PARTS = 8  # Lines are sorted and joined a part at a time, which keeps the peak of memory low.
 _IDENTITY = ("kind", "number", "payment_number")
 # Two things are the same if these 128 bits are, which take far less memory than a join on text.
 _FINGERPRINT = {
@@ -40,8 +42,9 @@ class Records:
         self._texts: list[bytes] = []
         prints = [pl.DataFrame(schema=_SETTLED_SCHEMA).select(**_FINGERPRINT)]
         for text, count in slices:
-            self._texts.append(text.encode())
-            prints.append(self._parse(self._texts[-1]).select(**_FINGERPRINT))
+            csv = text.encode()
+            self._texts.append(isal_zlib.compress(csv, 0))  # Few are ever looked at again.
+            prints.append(self._parse(csv).select(**_FINGERPRINT))
             if prints[-1].height != count:
                 raise RuntimeError("the database cut a result short; raise its max_allowed_packet")
         self._counts = [frame.height for frame in prints[1:]]
@@ -57,7 +60,7 @@ class Records:
         for text, count in zip(self._texts, self._counts, strict=True):
             here, left = left[:count], left[count:]
             if here.any():  # Through rows, since a filtered frame would hold on to all its text.
-                rows = self._parse(text).filter(here).rows()
+                rows = self._parse(isal_zlib.decompress(text)).filter(here).rows()
                 found.append(pl.DataFrame(rows, schema=_SETTLED_SCHEMA, orient="row"))
         return pl.concat(found)
 
@@ -117,9 +120,13 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     own = lines.select(_IS_TRANSFER if subject.bill is BillType.FUNDS else is_own).to_series()
     paired = pl.repeat(False, lines.height, eager=True)
     prints = lines.select(**_FINGERPRINT).with_row_index("position")
+    part = (prints["key"] % _PARTS).cast(pl.UInt8)
     unmatched = {}
     for kind, records in settled.items():
-        pairs = _pairs(prints.filter(own & (lines["kind"] == kind.value)), records)
+        of_kind = own & (lines["kind"] == kind.value)
+        pairs = pl.concat(
+            _pairs(prints.filter(of_kind & (part == n)), records) for n in range(_PARTS)
+        )
         paired.scatter(pairs["position"], True)
         unmatched[kind] = records.other_than(pairs["record"])
 

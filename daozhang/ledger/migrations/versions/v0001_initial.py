@@ -229,13 +229,13 @@ def upgrade() -> None:
         mysql_charset="utf8mb4",
     )
     op.create_index(
-        op.f("ix_payment_attempts_channel_id"), "payment_attempts", ["channel_id"], unique=False
+        "ix_payment_attempts_by_day",
+        "payment_attempts",
+        ["merchant", "paid_at", "state", "number", "record_id"],
+        unique=False,
     )
     op.create_index(
-        op.f("ix_payment_attempts_merchant_paid_at"),
-        "payment_attempts",
-        ["merchant", "paid_at"],
-        unique=False,
+        op.f("ix_payment_attempts_channel_id"), "payment_attempts", ["channel_id"], unique=False
     )
     op.create_table(
         "payments",
@@ -309,13 +309,10 @@ def upgrade() -> None:
         mysql_charset="utf8mb4",
     )
     op.create_index(
-        op.f("ix_payout_attempts_channel_id"), "payout_attempts", ["channel_id"], unique=False
+        "ix_payout_attempts_by_day", "payout_attempts", ["merchant", "first_sent_at"], unique=False
     )
     op.create_index(
-        op.f("ix_payout_attempts_merchant_first_sent_at"),
-        "payout_attempts",
-        ["merchant", "first_sent_at"],
-        unique=False,
+        op.f("ix_payout_attempts_channel_id"), "payout_attempts", ["channel_id"], unique=False
     )
     op.create_table(
         "payouts",
