@@ -3,6 +3,7 @@
 import asyncio
 
 from daozhang.model.cases import Reason
+from daozhang.model.requests import ImportRequest
 from daozhang.model.states import Kind, Ref
 from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT, TRANSFER
@@ -98,6 +99,16 @@ async def number_taken(world):
     await act.create(world, "wechat", "qr")
 
 
+async def imported(world, account):
+    """An order of the old system, partly refunded there, is taken over and refunded further."""
+    world.sandbox.seed_trade(account, "OLD0001", act.AMOUNT_FEN, refunded_fen=200)
+    request = ImportRequest(id=PAYMENT.id, account=account, number="OLD0001", refunded_fen=200)
+    await act.ask(world, "the shop imports", lambda: world.service.payments.import_paid(request))
+    await act.refund(world, REFUND.id, 800)
+    if world.switches.alipay_refund_query_has_status:
+        act.expect(world, REFUND, "succeeded")
+
+
 async def transfer_cancelled(world):
     await act.transfer(world, "wechat")
     await act.reaches(world, TRANSFER, "awaiting_payee")
@@ -117,7 +128,7 @@ FLOWS = dict(
     [
         *(
             _flow(script, account)
-            for script in (paid, closed, refunded, transferred)
+            for script in (paid, closed, refunded, transferred, imported)
             for account in ("wechat", "alipay")
         ),
         _flow(barcode, "alipay", "pays"),
