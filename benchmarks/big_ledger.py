@@ -51,6 +51,7 @@ def fill(path: Path, key: str, now: float, count: int, days: float, troubled: in
         _payments(sql, sealed)
         _payouts(sql, sealed)
         _history(sql, now)
+        sql.execute("UPDATE feed_head SET position = (SELECT max(position) FROM events)")
         sql.commit()
         sql.execute("PRAGMA journal_mode=WAL")
 

@@ -21,7 +21,7 @@ from daozhang.rules.change import Change
 from daozhang.service.daozhang import Daozhang
 
 PAYMENTS, OPEN, YOUNG = 1_000_000, 10_000, 1000
-SECONDS = 45
+SECONDS = 35
 
 
 def _age(change: Change, payment_id: str, age: float) -> None:

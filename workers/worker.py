@@ -24,7 +24,7 @@ from daozhang.workflows.definitions import WORKFLOWS
 
 # More than the gate lets the channels hold, so a silent one blocks neither the other nor a step.
 _SLOTS = SLOTS_PER_CHANNEL * len(ChannelName) + 200
-_CACHED_WORKFLOWS = 2000
+_CACHED_WORKFLOWS = 750  # Each takes about 0.3 MB. Most open ones sleep for minutes at a time.
 
 
 def temporal_workers(service: Daozhang, client: Client) -> list[Worker]:

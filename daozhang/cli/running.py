@@ -18,7 +18,7 @@ Config = Annotated[
     Path, typer.Option("--config", "-c", envvar="DAOZHANG_CONFIG", help="The settings file.")
 ]
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_COLLECTION_THRESHOLDS = (20_000, 2, 2)  # Rare, but soon full: an ended workflow is cyclic garbage.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -59,7 +59,7 @@ def run_until_stopped(process: AbstractAsyncContextManager[object]) -> None:
         try:
             async with process:
                 gc.freeze()  # What start-up made stays, so no collection need walk it again.
-                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+                gc.set_threshold(*_COLLECTION_THRESHOLDS)
                 await asyncio.Event().wait()
         except asyncio.CancelledError:
             return
