@@ -1,4 +1,4 @@
-"""The examples in docs/integrating.md, run."""
+"""The examples in docs/integrating.md and the READMEs, run."""
 
 import asyncio
 import os
@@ -15,15 +15,16 @@ import tomli_w
 from tests.api.serving import token, with_tokens
 from tests.support.stack import new_id
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "integrating.md").read_text()
+ROOT = Path(__file__).parents[2]
+GUIDE = (ROOT / "docs" / "integrating.md").read_text()
 PREFIX = new_id("G")[:8]
 
 pytestmark = with_tokens()
 
 
-def examples(language):
+def examples(language, page=GUIDE, prefix=PREFIX):
     """Each id gets a prefix, since all tests share one Temporal namespace."""
-    guide = re.sub(r"\b(order|refund|commission)-\d", rf"{PREFIX}\g<0>", GUIDE)
+    guide = re.sub(r"\b(order|refund|commission)-\d", rf"{prefix}\g<0>", page)
     return re.findall(rf"^```{language}\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
 
 
@@ -76,3 +77,14 @@ async def test_the_curl_examples_run(api, tmp_path):
     refund = await api.stack.service.refunds.get(f"{PREFIX}refund-2001-a")
     await api.stack.reaches(refund, "succeeded")
     assert api.stack.movements() == [("payment", 1800), ("refund", 600)]
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
+async def test_the_readmes_checkout_runs(api, tmp_path, readme):
+    (checkout,) = examples("python", (ROOT / readme).read_text(), prefix=new_id("G")[:8])
+    assert len(checkout.splitlines()) <= 10
+
+    printed = await run(api, tmp_path, sys.executable, "-c", checkout)
+
+    assert printed.split()[-1] == "paid"
+    assert api.stack.movements() == [("payment", 1800)]
