@@ -135,17 +135,6 @@ def may_cancel(_: Change, payout: Payout, attempt: PayoutAttempt) -> bool:
     return payout.cancel_wanted and attempt is payout.current and not payout.is_final
 
 
-def intend_redirect(change: Change, refund: Payout) -> str | None:
-    """Commit to redirecting an abnormal refund, or say why not."""
-    attempt = refund.current
-    if attempt.status is not PayoutStatus.ABNORMAL or attempt.channel_id is None:
-        return "only a refund that the channel reports as abnormal can be redirected"
-    if hold := hold_on_money(change, refund):
-        return f"nothing is sent, since {hold}"
-    sends.commit_intent(change, attempt, "redirect_refund")
-    return None
-
-
 def record_side_call(
     change: Change, payout: Payout, attempt: PayoutAttempt, _: Ticket, outcome: PayoutOutcome
 ) -> None:
@@ -159,7 +148,10 @@ def record_side_call(
 def record_query(
     change: Change, payout: Payout, attempt: PayoutAttempt, ticket: Ticket, outcome: PayoutOutcome
 ) -> None:
+    awaits_send = attempt.finding is Finding.NONE
     sends.note_query(change, attempt, ticket, outcome)
+    if awaits_send and attempt.finding is Finding.UNANSWERED:
+        attempt.finding = Finding.NONE  # Or a first send or a retry would wait for a later query.
     if isinstance(outcome, PayoutReport):
         record_report(change, payout, attempt, outcome, queried=True)
     elif attempt is not payout.current:

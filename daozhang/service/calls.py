@@ -18,30 +18,33 @@ from daozhang.service.core import Core
 
 @dataclass(frozen=True)
 class Operation:
-    method: str  # Of the channel.
+    name: str  # In the journal, the limits and the metrics.
+    method: str  # Of the channel. It is given the frozen request.
     record: Callable[[Change, Any, Any, Ticket, Any], None]
     allowed: Callable[[Change, Any, Any], bool] = lambda *_: True
     moves_money: bool = False  # Then `allowed` is decided under the row lock, with the intent.
+    more_arguments: Callable[[Attempt], tuple[Any, ...]] = lambda _: ()
 
 
-OPERATIONS = {
-    Call.CREATE_CHECKOUT: Operation("create_payment", trades.record_create, attempts.may_create),
-    Call.CHARGE_BARCODE: Operation(
-        "create_payment", trades.record_create, trades.intend_charge, True
+_OF_WORKFLOWS = (
+    Operation(Call.CREATE_CHECKOUT, "create_payment", trades.record_create, attempts.may_create),
+    Operation(
+        Call.CHARGE_BARCODE, "create_payment", trades.record_create, trades.intend_charge, True
     ),
-    Call.QUERY_PAYMENT: Operation("query_payment", trades.record_query),
-    Call.CLOSE_PAYMENT: Operation("close_payment", trades.record_close, trades.may_close),
-    Call.CANCEL_PAYMENT: Operation(
-        "cancel_payment", trades.record_cancel, trades.intend_cancel, True
+    Operation(Call.QUERY_PAYMENT, "query_payment", trades.record_query),
+    Operation(Call.CLOSE_PAYMENT, "close_payment", trades.record_close, trades.may_close),
+    Operation(
+        Call.CANCEL_PAYMENT, "cancel_payment", trades.record_cancel, trades.intend_cancel, True
     ),
-    Call.SEND_REFUND: Operation("send_refund", payouts.record_send, payouts.intend_send, True),
-    Call.QUERY_REFUND: Operation("query_refund", payouts.record_query),
-    Call.SEND_TRANSFER: Operation("send_transfer", payouts.record_send, payouts.intend_send, True),
-    Call.QUERY_TRANSFER: Operation("query_transfer", payouts.record_query),
-    Call.CANCEL_TRANSFER: Operation(
-        "cancel_transfer", payouts.record_side_call, payouts.may_cancel
+    Operation(Call.SEND_REFUND, "send_refund", payouts.record_send, payouts.intend_send, True),
+    Operation(Call.QUERY_REFUND, "query_refund", payouts.record_query),
+    Operation(Call.SEND_TRANSFER, "send_transfer", payouts.record_send, payouts.intend_send, True),
+    Operation(Call.QUERY_TRANSFER, "query_transfer", payouts.record_query),
+    Operation(
+        Call.CANCEL_TRANSFER, "cancel_transfer", payouts.record_side_call, payouts.may_cancel
     ),
-}
+)
+OPERATIONS = {operation.name: operation for operation in _OF_WORKFLOWS}
 
 QUERIES = {
     Kind.PAYMENT: Call.QUERY_PAYMENT,
@@ -76,8 +79,12 @@ class Calls:
         self._core = core
 
     async def make(self, call: Call, ref: Ref, ordinal: int, *, by_workflow: bool) -> AnyStanding:
+        return await self.perform(OPERATIONS[call], ref, ordinal, by_workflow=by_workflow)
+
+    async def perform(
+        self, operation: Operation, ref: Ref, ordinal: int, *, by_workflow: bool
+    ) -> AnyStanding:
         """Safe to repeat and to overlap: the ledger decides whether the call may go."""
-        operation = OPERATIONS[call]
         cleared: list[tuple[Attempt, Ticket, bool]] = []
 
         def begin(change: Change, record: Record) -> None:
@@ -85,25 +92,28 @@ class Calls:
             attempt = attempt_of(record, ordinal)
             if attempt and operation.allowed(change, record, attempt):
                 if operation.moves_money:
-                    sends.commit_intent(change, attempt, call)
-                urgent = call not in QUERIES.values() or _is_waited_for(change, record, attempt)
+                    sends.commit_intent(change, attempt, operation.name)
+                is_query = operation.name in QUERIES.values()
+                urgent = not is_query or _is_waited_for(change, record, attempt)
                 cleared.append((attempt, ticket_for(change, attempt), urgent))
 
         if operation.moves_money:
-            await self._core.step(ref, begin, by_workflow=by_workflow)
+            standing = await self._core.step(ref, begin, by_workflow=by_workflow)
+            if not cleared:
+                return standing
         else:
             await self._core.read(lambda change: begin(change, change.record(ref)))
-        if not cleared:
-            return await self._core.step(ref, lambda *_: None, by_workflow=by_workflow)
+            if not cleared:
+                return await self._core.step(ref, lambda *_: None, by_workflow=by_workflow)
         asked, ticket, urgent = cleared[0]
-        answer = await self._ask(call, asked, ticket, urgent)
+        answer = await self._ask(operation, asked, ticket, urgent)
 
         def finish(change: Change, record: Record) -> None:
             attempt = attempt_of(record, ordinal)
             if attempt and attempt.number == asked.number:
                 if operation.moves_money:
                     sends.answer_intent(change, attempt, ticket.sends, answer.outcome)
-                _record(change, record, attempt, call, ticket, answer, by_workflow)
+                _record(change, record, attempt, operation, ticket, answer, by_workflow)
 
         return await self._core.step(ref, finish, by_workflow=by_workflow)
 
@@ -118,19 +128,20 @@ class Calls:
                 await self.query(record.ref, attempt.ordinal)
 
     async def _ask(
-        self, call: Call, attempt: Attempt, ticket: Ticket, urgent: bool
+        self, operation: Operation, attempt: Attempt, ticket: Ticket, urgent: bool
     ) -> Answer[Outcome]:
-        operation, timing = OPERATIONS[call], self._core.timing
+        timing = self._core.timing
         must_leave_by = ticket.began + timing.call_timeout - timing.deadline
 
         async def ask(channel: Channel) -> Answer[Outcome]:
             if operation.moves_money and self._core.clock() > must_leave_by:
                 # This process stalled. The request could now land after its intent has lapsed.
                 return Answer(NotSent("INTENT_LAPSED"))
-            answer: Answer[Outcome] = await getattr(channel, operation.method)(attempt.request)
+            arguments = (attempt.request, *operation.more_arguments(attempt))
+            answer: Answer[Outcome] = await getattr(channel, operation.method)(*arguments)
             return answer
 
-        return await self._core.gate.call(attempt.account, call, ask, urgent=urgent)
+        return await self._core.gate.call(attempt.account, operation.name, ask, urgent=urgent)
 
     async def note_lost(self, call: Call, ref: Ref, ordinal: int) -> AnyStanding:
         """The activity crashed or timed out, so the call may or may not have been made."""
@@ -138,7 +149,8 @@ class Calls:
 
         def finish(change: Change, record: Record) -> None:
             if attempt := attempt_of(record, ordinal):
-                _record(change, record, attempt, call, ticket_for(change, attempt), answer, True)
+                ticket = ticket_for(change, attempt)
+                _record(change, record, attempt, OPERATIONS[call], ticket, answer, True)
 
         return await self._core.step(ref, finish)
 
@@ -147,15 +159,16 @@ def _record(
     change: Change,
     record: Record,
     attempt: Attempt,
-    call: Call,
+    operation: Operation,
     ticket: Ticket,
     answer: Answer[Any],
     by_workflow: bool,
 ) -> None:
-    journal_call(change, record, call, answer, attempt=attempt)
-    OPERATIONS[call].record(change, record, attempt, ticket, answer.outcome)
+    journal_call(change, record, operation.name, answer, attempt=attempt)
+    operation.record(change, record, attempt, ticket, answer.outcome)
     is_open = isinstance(attempt, PaymentAttempt) and attempt.state is AttemptState.OPEN
-    if by_workflow and call is Call.QUERY_PAYMENT and is_open and isinstance(record, Payment):
+    is_planned = by_workflow and operation.name == Call.QUERY_PAYMENT
+    if is_planned and is_open and isinstance(record, Payment):
         record.plan_at, record.plan_step = change.now, record.plan_step + 1
 
 

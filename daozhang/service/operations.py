@@ -1,18 +1,18 @@
 """Operators' commands, with an authenticated name and a direct answer."""
 
 from collections.abc import Callable
+from functools import partial
 
 from daozhang.ledger import rows, schema
 from daozhang.model.cases import SELF_CLOSING
 from daozhang.model.errors import Problem, invalid
-from daozhang.model.outcomes import PayoutReport, Refused
 from daozhang.model.requests import RefundRedirection, Resolution
 from daozhang.model.states import FINAL_PAYOUT_STATES, Kind, Ref
 from daozhang.model.views import AccountStatus, Case, Verdict
-from daozhang.rules import decisions, payouts, presenting, sends, transfers
+from daozhang.rules import decisions, presenting, redirects, transfers
 from daozhang.rules.change import Change
 from daozhang.rules.decisions import Operator
-from daozhang.service.calls import Calls, journal_call, ticket_for
+from daozhang.service.calls import Calls, Operation
 from daozhang.service.core import Core
 from daozhang.service.payouts import Payouts
 
@@ -46,10 +46,16 @@ class Operations:
             command(change, record)
             return record
 
-        record = await self._core.change(submit)
+        return await self._conclude(await self._core.change(submit))
+
+    async def _read(self, ref: Ref) -> rows.Record:
+        return await self._core.read(lambda change: change.record(ref))
+
+    async def _conclude(self, record: rows.Record) -> Verdict:
+        """Make the queries that the record's latest command asks for, and give its answer."""
         if decisions.last_answer(record)[0] != decisions.REFUSED:
             await self._calls.query_owed(record)
-            record = await self._core.read(lambda change: change.record(ref))
+            record = await self._read(record.ref)
         result, why = decisions.last_answer(record)
         if result == decisions.REFUSED:
             raise Problem("command_refused", why)
@@ -82,42 +88,17 @@ class Operations:
         if (redirection.to == "buyer_card") != (redirection.card is not None):
             raise invalid("card", "is needed for buyer_card, and only for that")
 
-        def intend(change: Change) -> tuple[rows.PayoutAttempt, str | None]:
-            refund = change.payout(ref)
-            objection = payouts.intend_redirect(change, refund)
-            result = decisions.REFUSED if objection else decisions.WAITING
-            decisions.answer(
-                change, refund, "redirect", operator, result, objection or redirection.to
-            )
-            return refund.current, objection
-
-        asked, objection = await self._core.change(intend)
-        if objection:
-            raise Problem("command_refused", objection)
-        channel_id = str(asked.channel_id)
-        answer = await self._core.gate.call(
-            asked.account,
+        redirect = Operation(
             "redirect_refund",
-            lambda channel: channel.redirect_refund(asked.request, channel_id, redirection),
+            "redirect_refund",
+            partial(redirects.record, operator),
+            partial(redirects.intend, redirection.to, operator),
+            moves_money=True,
+            more_arguments=lambda attempt: (attempt.channel_id, redirection),
         )
-
-        def record(change: Change, refund: rows.Record) -> None:
-            payout = change.payout(ref)
-            attempt = payout.attempts[asked.ordinal - 1]
-            journal_call(change, refund, "redirect_refund", answer, attempt=attempt)
-            sends.answer_intent(change, attempt, asked.sends, answer.outcome)
-            ticket = ticket_for(change, attempt)
-            payouts.record_side_call(change, payout, attempt, ticket, answer.outcome)
-            decisions.ask_channel(change, refund)
-            if isinstance(answer.outcome, Refused):
-                result, why = decisions.REFUSED, f"the channel answered {answer.outcome.code}"
-            elif isinstance(answer.outcome, PayoutReport):
-                result, why = decisions.DONE, "the channel accepted it"
-            else:
-                result, why = decisions.WAITING, "no answer; repeat it if the refund stays abnormal"
-            decisions.answer(change, refund, "redirect", operator, result, why)
-
-        return await self._obey(ref, record)
+        ordinal = (await self._read(ref)).attempts[-1].ordinal
+        await self._calls.perform(redirect, ref, ordinal, by_workflow=False)
+        return await self._conclude(await self._read(ref))
 
     async def close_case(self, case_id: str, operator: str, note: str) -> Case:
         def close(change: Change) -> rows.Case:

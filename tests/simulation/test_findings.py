@@ -14,6 +14,7 @@ from daozhang.sandbox import Switches
 from daozhang.workflows.payout import TransferFlow
 from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT, TRANSFER
+from tests.simulation.faults import PlannedFaults
 from tests.simulation.flows import REFUND, paid
 from tests.simulation.world import simulate
 
@@ -274,5 +275,40 @@ def test_an_order_that_an_operator_closed_is_let_go_if_the_channel_never_answers
         await resolve(world, PAYMENT, "closed")
         await asyncio.sleep(31 * DAY)
         assert act.peek(world, PAYMENT, "next_check_at") is None
+
+    keeps_the_promises(script)
+
+
+def test_a_query_that_is_unanswered_does_not_hold_back_a_retry_that_overtook_it():
+    async def script(world):
+        world.sandbox.add_fault("alipay", "transfer", "drop_before_commit", times=1)
+        world.sandbox.add_fault("alipay", "transfer_query", "busy")
+        await act.transfer(world, "alipay")
+        await asyncio.sleep(HOUR)
+        await act.force(world, TRANSFER, "failed")
+        world.temporal.wipe(seconds_down=1)  # So that the query below ends before the resend.
+
+        await world.service.transfers.retry(TRANSFER.id)
+        await world.service.calls.query(TRANSFER, 1)
+
+        assert await act.reaches(world, TRANSFER, "succeeded", within=60)
+
+    keeps_the_promises(script)
+
+
+def test_a_redirection_does_not_leave_after_its_process_has_stalled():
+    async def script(world):
+        world.allowed_cases.add(Reason.REFUND_ABNORMAL)
+        await paid_order(world)
+        world.sandbox.set_refund_result("abnormal")
+        await act.refund(world, REFUND.id, 300)
+        await asyncio.sleep(HOUR)
+        world.faults = PlannedFaults({0: "stall_after_commit"})
+
+        to_merchant = RefundRedirection(to="merchant")
+        verdict = await world.service.operations.redirect_refund(REFUND.id, to_merchant, "an")
+
+        assert verdict.result == "waiting"
+        assert not world.sandbox.requests("abnormal_refund")
 
     keeps_the_promises(script)
