@@ -31,7 +31,7 @@ def _fetch(value: Any, info: ValidationInfo) -> Any:
         case {"file": str(name)}:
             path = locate(name, info)
             try:
-                return path.read_text(encoding="utf-8-sig").strip()
+                return path.read_text(encoding="utf-8-sig")
             except (OSError, UnicodeDecodeError) as error:
                 raise ValueError(f"cannot read {path} as text: {error}") from None
         case {"env": str(name)}:
@@ -41,6 +41,13 @@ def _fetch(value: Any, info: ValidationInfo) -> Any:
         case dict():
             raise ValueError('write it in place, as {file = "path"} or as {env = "NAME"}')
     return value
+
+
+def _trimmed(secret: SecretStr) -> SecretStr:
+    """An empty secret would pass for an absent one: with no token, a provider is paid itself."""
+    if text := secret.get_secret_value().strip():
+        return SecretStr(text)
+    raise ValueError("is empty; fill it in, or remove the setting")
 
 
 def _base_url(url: str) -> str:
@@ -54,5 +61,5 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
-Secret = Annotated[SecretStr, BeforeValidator(_fetch)]
+Secret = Annotated[SecretStr, BeforeValidator(_fetch), AfterValidator(_trimmed)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]

@@ -55,6 +55,25 @@ def test_keys_that_cannot_work_are_refused_with_the_field_and_the_fix(script, ke
             script.channel(account, **changes)
 
 
+def test_an_empty_token_does_not_pay_the_provider_in_its_sellers_place(script, tmp_path):
+    file = tmp_path / "token.txt"
+    file.write_text("\n")
+    for token in ("", {"file": str(file)}):
+        with pytest.raises(ValueError, match=r"app_auth_token\s.*is empty"):
+            script.channel("alipay_isv", app_auth_token=token)
+
+
+@pytest.mark.parametrize(
+    ("account", "secret"), [("alipay_isv", "app_auth_token"), ("wechat", "api_v3_key")]
+)
+async def test_a_secret_from_the_environment_may_end_in_a_newline(
+    rig, monkeypatch, account, secret
+):
+    monkeypatch.setenv("SECRET", rig.tables[account][secret] + "\n")
+    channel = rig.channel(account, **{secret: {"env": "SECRET"}})
+    assert (await outcome(channel.query_payment(await rig.paid(channel)))).status == "paid"
+
+
 async def test_old_and_new_keys_work_side_by_side(script, keys):
     table, new = script.tables["wechat"], keys["root"].public_pem
     wechat = script.channel(
