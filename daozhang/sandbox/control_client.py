@@ -35,19 +35,15 @@ class _Remote(Generic[P, T]):
 
     def request(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         arguments = self._signature.bind(None, *args, **kwargs).arguments
+        del arguments["self"]
         method, path = ROUTES[self._name]
         place = "json" if method == "POST" else "params"
-        return {"method": method, "url": path, place: to_jsonable_python(_given(arguments))}
+        return {"method": method, "url": path, place: to_jsonable_python(present(**arguments))}
 
     def result(self, response: httpx.Response) -> Any:
         if response.headers.get("content-type") == "application/problem+json":
             raise SandboxError(response.status_code, response.json()["detail"])
         return result_type(self._name).validate_json(response.raise_for_status().content)
-
-
-def _given(arguments: dict[str, Any]) -> dict[str, Any]:
-    del arguments["self"]
-    return present(**arguments)
 
 
 class _RemoteControls:

@@ -53,8 +53,7 @@ class SandboxError(Exception):
         self.status = status
 
 
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def present(**fields: Any) -> dict[str, Any]:

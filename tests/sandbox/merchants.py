@@ -260,13 +260,16 @@ class Alipay(Merchant):
             "trade.refund", out_trade_no="ORDER1", out_request_no=number, refund_amount=amount
         )
 
-    async def transfer(self, number="T1", amount="5.00", *, card=False):
-        id_type = "BANKCARD_ACCOUNT" if card else "ALIPAY_USER_ID"
+    async def transfer(self, number="T1", amount="5.00", *, card=False, account_type="2"):
+        payee = {"identity": "2088100000000009", "identity_type": "ALIPAY_USER_ID", "name": "张三"}
+        if card:
+            payee["identity_type"] = "BANKCARD_ACCOUNT"
+            payee["bankcard_ext_info"] = {"account_type": account_type}
         return await self.call(
             "fund.trans.uni.transfer",
             **self._transfer(number, card),
             trans_amount=amount,
-            payee_info={"identity": "2088100000000009", "identity_type": id_type, "name": "张三"},
+            payee_info=payee,
         )
 
     async def transfer_query(self, number="T1", *, card=False):

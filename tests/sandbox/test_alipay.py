@@ -157,6 +157,11 @@ async def test_a_transfer_is_paid_once_and_needs_certificates(sandbox, alipay, a
     assert moved(sandbox) == [("transfer", 500)]
 
 
+async def test_a_card_transfer_must_say_what_kind_of_account_it_pays(sandbox, alipay):
+    assert (await alipay.transfer(card=True, account_type=""))["sub_code"] == "INVALID_PARAMETER"
+    assert sandbox.transfers() == []
+
+
 async def test_a_card_transfer_succeeds_and_then_bounces(sandbox, alipay, inbox, clock):
     sandbox.set_app_gateway("alipay", NOTIFY_URL)
     assert (await alipay.transfer(card=True))["status"] == "DEALING"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -154,7 +155,7 @@ def respond(
         key = platform_key(world, account)
         if account.certificate_mode:
             tail = f',"alipay_cert_sn":"{key.alipay_sn}"'
-        tail += f',"sign":"{key.sign(signed + b"?" if spoiled else signed)}"'
+        tail += f',"sign":"{_signature(key, signed + b"?" if spoiled else signed)}"'
     name = f"{method.replace('.', '_')}_response" if method else "error_response"
     headers = {"Content-Type": f"text/html;charset={charset}", "trace_id": world.token()}
     return Response(200, f'{{"{name}":'.encode() + signed + f"{tail}}}".encode(), headers)
@@ -198,6 +199,12 @@ def notify(
             lambda reply: (reply.status_code, reply.content) == (200, b"success"),
         )
     )
+
+
+@lru_cache(maxsize=1024)
+def _signature(key: Identity, node: bytes) -> str:
+    """An answer holds no nonce or time, so each poll of an unchanged trade signs the same bytes."""
+    return key.sign(node)
 
 
 def _signing_text(fields: dict[str, str], without: tuple[str, ...] = ()) -> str:

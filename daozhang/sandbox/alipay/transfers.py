@@ -50,6 +50,10 @@ def uni_transfer(call: AlipayCall) -> Answer:
     name = call.optional("name", within=payee)
     if name is None and id_type in ("ALIPAY_LOGON_ID", "BANKCARD_ACCOUNT"):
         raise call.invalid("name")
+    if method == "card":
+        card = payee.get("bankcard_ext_info")
+        if not isinstance(card, dict) or str(card.get("account_type")) not in ("1", "2"):
+            raise call.invalid("bankcard_ext_info")
     amount_fen = call.fen("trans_amount")
     if amount_fen >= 50_000_00 and call.optional("remark") is None:
         raise Refusal("MEMO_REQUIRED_IN_TRANSFER_ERROR", "单笔转账达到50000元时须填写备注")

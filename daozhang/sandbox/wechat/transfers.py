@@ -12,8 +12,7 @@ from daozhang.sandbox.wechat.fields import Body, TransferRequest, bad_field, par
 from daozhang.sandbox.wire import Refusal, present
 from daozhang.sandbox.world import World, digest
 
-FINAL = ("SUCCESS", "FAIL", "CANCELLED")
-
+_FINAL = ("SUCCESS", "FAIL", "CANCELLED")
 _STEP_SECONDS = 2
 _SCENE_REPORTS = {
     "1000": ["活动名称", "奖励说明"],
@@ -41,7 +40,7 @@ def create(call: WechatCall) -> Answer:
         raise Refusal("INVALID_REQUEST", "商户单号已存在，且参数与首次请求时不一致")
     elif not _may_resend(world, transfer):
         raise Refusal("INVALID_REQUEST", "已超过原单重试的期限")
-    elif transfer.state in FINAL:
+    elif transfer.state in _FINAL:
         raise Refusal("ALREADY_EXISTS", "单据已是终态，请查询")
 
     if transfer.state == "ACCEPTED":
