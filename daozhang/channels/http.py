@@ -11,8 +11,8 @@ from daozhang.model.outcomes import NotSent, Unknown
 
 USER_AGENT = "daozhang"
 MAX_MESSAGE_BYTES = 2 * 1024 * 1024
-MAX_BILL_BYTES = 512 * 1024 * 1024
-BILL_DEADLINE = 300.0
+_MAX_BILL_BYTES = 512 * 1024 * 1024
+_BILL_DEADLINE = 300.0
 _CONNECT_DEADLINE = 3.0
 _KEEP_ALIVE = 5.0  # Short, since a request on a connection that the peer dropped is unknown.
 
@@ -61,6 +61,14 @@ async def send(
         return Unknown("TIMEOUT")
     except Exception as error:  # Its text may quote the URL, and with it a signature or a token.
         return Unknown("NETWORK_ERROR", type(error).__name__)
+
+
+async def download(
+    transport: httpx.AsyncBaseTransport, url: str, headers: dict[str, str]
+) -> Reply | NotSent | Unknown:
+    """A bill, which may be far larger and slower than any message."""
+    until = from_now(_BILL_DEADLINE)
+    return await send(transport, "GET", url, headers, b"", until=until, max_bytes=_MAX_BILL_BYTES)
 
 
 async def _read(response: httpx.Response, max_bytes: int) -> Reply | Unknown:

@@ -26,7 +26,7 @@ def outcome_of(verdict: Verdict | None, code: str, message: str, field: str | No
 
 
 def failure(verdict: Verdict | None, code: str, message: str = "") -> Refused:
-    """Why a payout finally failed. Only its payee or its parameters rule out another attempt."""
+    """Why a payout finally failed. A rate limit or a wrong setting is no cause once it is over."""
     if isinstance(verdict, Cause) and verdict not in (Cause.THROTTLE, Cause.CONFIGURATION):
         return Refused(verdict, code, message)
     return Refused(Cause.OTHER, code, message)

@@ -12,7 +12,7 @@ from pydantic import (
 
 from daozhang.config.limits import Operation
 from daozhang.config.values import BaseUrl, Secret, Section
-from daozhang.model.requests import PayeeIdType
+from daozhang.model.requests import PayeeIdType, TransferRequest
 from daozhang.model.states import Scene
 
 # These end up in signed headers and paths, where a stray space or quote is hard to find.
@@ -38,6 +38,12 @@ class AccountSettings(Section):
     transfer_approval_above_fen: Annotated[int, Field(ge=0)] = 20_000
 
     calls_per_second: dict[Operation, PositiveInt] = {}
+
+    def scene_and_report(self, request: TransferRequest) -> tuple[str | None, dict[str, str]]:
+        """The request's, or else the account's. The account's report suits its own scene only."""
+        scene = request.scene or self.transfer_scene
+        usual = self.transfer_report if scene == self.transfer_scene else {}
+        return scene, request.scene_report or usual
 
 
 class WechatSettings(AccountSettings):

@@ -54,7 +54,7 @@ def sandbox_accounts(accounts: dict[str, dict[str, Any]], directory: Path) -> st
     return text
 
 
-def toml_value(value: str | float | dict[str, str]) -> str:
+def toml_value(value: str | dict[str, str]) -> str:
     if isinstance(value, dict):
         pairs = (tomli_w.dumps({key: item}).strip() for key, item in value.items())
         return f"{{ {', '.join(pairs)} }}"

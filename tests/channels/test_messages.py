@@ -59,6 +59,10 @@ async def test_a_wechat_query_reply(script, changes, expected):
         ("CANCELING", None, "processing", None),
         ("FAIL", "OVERDUE_CLOSE", "failed", "other"),
         ("FAIL", "NAME_NOT_CORRECT", "failed", "payee"),
+        ("FAIL", "OPENID_INVALID", "failed", "payee"),
+        ("FAIL", "ID_CARD_NOT_CORRECT", "failed", "payee"),
+        ("FAIL", "ACCOUNT_NOT_EXIST", "failed", "payee"),
+        ("FAIL", "PAYER_ACCOUNT_ABNORMAL", "failed", "other"),
     ],
 )
 async def test_a_wechat_transfer_state(script, state, reason, status, cause):

@@ -158,11 +158,10 @@ class AlipayFreezer:
         return frozen | {"product": product, "content": content}
 
     def _transfer_scene(self, request: TransferRequest) -> dict[str, Any]:
-        scene = request.scene or self._settings.transfer_scene
-        usual = self._settings.transfer_report if scene == self._settings.transfer_scene else {}
+        scene, report = self._settings.scene_and_report(request)
         infos = [
             {"info_type": kind, "info_content": safe_text(text, max_bytes=256)}
-            for kind, text in (request.scene_report or usual).items()
+            for kind, text in report.items()
         ]
         if infos and scene is None:
             raise invalid("scene", "a scene_report needs its scene; or set transfer_scene")

@@ -56,9 +56,10 @@ class AlipayGateway:
         self._transport = transport
         self._seller_id = settings.seller_id
         self._token = settings.app_auth_token and settings.app_auth_token.get_secret_value()
-        self._app = {"app_id": settings.app_id, "seller_id": None, "app_auth_token": None}
-        self._downloads = Refresher(clock, _CERTIFICATE_GAP)
-        self._probes = Refresher(clock, _CERTIFICATE_GAP)  # Apart, so strangers cannot use both up.
+        self._app_itself = {"app_id": settings.app_id, "seller_id": None, "app_auth_token": None}
+        self._certificate_fetches = Refresher(clock, _CERTIFICATE_GAP)
+        # Anyone can cause a probe with a false notification, so probes have their own limit.
+        self._probes = Refresher(clock, _CERTIFICATE_GAP)
 
     def signed_params(
         self, frozen: Frozen, method: str, content: Fields, urls: Fields | None = None
@@ -76,9 +77,9 @@ class AlipayGateway:
             "biz_content": compact_json(content),
         }
         # A seller's token may be renewed; but another seller's would ask the wrong books.
-        renewed = frozen["seller_id"] == self._seller_id and self._token
-        if token := frozen["app_auth_token"] and (renewed or frozen["app_auth_token"]):
-            params["app_auth_token"] = token
+        if token := frozen["app_auth_token"]:
+            same_seller = frozen["seller_id"] == self._seller_id
+            params["app_auth_token"] = self._token if same_seller and self._token else token
         params["sign"] = keys.sign(self.keyring.private_key, signing_text(params).encode())
         return params
 
@@ -89,15 +90,7 @@ class AlipayGateway:
         return await http.send(self._transport, "POST", url, _HEADERS, body, until=until)
 
     async def download(self, url: str) -> Reply | NotSent | Unknown:
-        return await http.send(
-            self._transport,
-            "GET",
-            url,
-            {"User-Agent": http.USER_AGENT},
-            b"",
-            until=http.from_now(http.BILL_DEADLINE),
-            max_bytes=http.MAX_BILL_BYTES,
-        )
+        return await http.download(self._transport, url, {"User-Agent": http.USER_AGENT})
 
     async def call(
         self,
@@ -143,7 +136,7 @@ class AlipayGateway:
             raise Unreadable(f"{detail}; if it goes on, check app_id and the keys", "UNSIGNED")
         serial = node.certificate_serial
         if serial and self.keyring.app_certificate and serial not in self.keyring.by_serial:
-            await self._downloads.run(partial(self._fetch_certificate, serial), until)
+            await self._certificate_fetches.run(partial(self._fetch_certificate, serial), until)
         if not self._is_signed(node.signature, node.signed_forms()):
             raise Unreadable("its signature does not verify", "BAD_SIGNATURE")
 
@@ -165,11 +158,13 @@ class AlipayGateway:
 
     async def _learn_certificate(self, until: float) -> None:
         content = {"alipay_cert_sn": next(iter(self.keyring.by_serial))}
-        await self.call(self._app, _CERTIFICATE_DOWNLOAD, content, {}, dict, until=until)
+        await self.call(self._app_itself, _CERTIFICATE_DOWNLOAD, content, {}, dict, until=until)
 
     async def _fetch_certificate(self, serial: str, until: float) -> None:
         """The chain to the root bundle is the proof: this reply is signed with the new key."""
-        params = self.signed_params(self._app, _CERTIFICATE_DOWNLOAD, {"alipay_cert_sn": serial})
+        params = self.signed_params(
+            self._app_itself, _CERTIFICATE_DOWNLOAD, {"alipay_cert_sn": serial}
+        )
         reply = await self.send(params, until)
         if isinstance(reply, Reply):
             with contextlib.suppress(Unreadable, ValueError):  # The caller's message stays refused.

@@ -39,9 +39,10 @@ class Keyring:
         self._roots: tuple[x509.Certificate, ...] = ()
         self._intermediates: tuple[x509.Certificate, ...] = ()
         for old in settings.old_alipay_public_keys:
-            self._trust("old_alipay_public_keys", keys.load("old_alipay_public_keys", old, _key))
+            key = keys.load("old_alipay_public_keys", old, _public_key)
+            self._trust("old_alipay_public_keys", key)
         if settings.alipay_public_key:
-            key = keys.load("alipay_public_key", settings.alipay_public_key, _key)
+            key = keys.load("alipay_public_key", settings.alipay_public_key, _public_key)
             self._trust("alipay_public_key", key)
         if settings.app_certificate or settings.alipay_certificate or settings.root_certificate:
             self._load_certificates(settings)
@@ -104,7 +105,7 @@ class Keyring:
         return False
 
 
-def _key(text: str) -> RSAPublicKey:
+def _public_key(text: str) -> RSAPublicKey:
     """After a renewal, what people have of the old key is its certificate."""
     if "CERTIFICATE-----" in text:
         return keys.key_of(keys.certificates(text)[0])

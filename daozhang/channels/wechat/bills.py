@@ -12,7 +12,7 @@ from daozhang.channels.base import BillFiles, BillKind, BillNotReady, Frozen
 from daozhang.channels.fields import Fields, Unreadable, expect, required
 from daozhang.channels.http import Reply, is_trusted
 from daozhang.channels.wechat import codes
-from daozhang.channels.wechat.gateway import WechatGateway, error_outcome
+from daozhang.channels.wechat.gateway import WechatGateway, error_outcome, fields_of
 from daozhang.channels.wechat.reading import MAX_CREDENTIAL_LENGTH
 from daozhang.model.outcomes import Answer, Cause, NoAnswer, Refused, Unknown
 
@@ -63,7 +63,7 @@ async def _download(gateway: WechatGateway, link: _Link) -> BillFiles | NoAnswer
     if not isinstance(reply, Reply):
         return reply
     if reply.status != 200:
-        refusal: NoAnswer = error_outcome(reply, codes.DOWNLOAD, {})
+        refusal: NoAnswer = error_outcome(reply, fields_of(reply), codes.DOWNLOAD, {})
         return refusal
     served = io.BytesIO(reply.body)
     unpacked = gzip.GzipFile(fileobj=served) if reply.body.startswith(_GZIP_MAGIC) else served

@@ -242,7 +242,7 @@ def _read_trade(trade: Frozen, fields: Fields) -> Trade:
 
 
 def _read_charge(trade: Frozen, fields: Fields) -> Trade:
-    if fields.get("code") == "USERPAYING":
+    if fields.get("code") == codes.BUYER_IS_PAYING:
         return Trade(merchant_of(trade), trade["number"], TradeStatus.PAYING)
     return _read_trade(trade, fields)
 

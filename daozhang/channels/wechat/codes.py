@@ -7,6 +7,8 @@ from daozhang.channels.base import BillFiles, BillNotReady
 from daozhang.channels.verdicts import Table, Verdict, rows
 from daozhang.model.outcomes import Cause, NotFound, NumberUsed, Unknown
 
+BUYER_IS_PAYING = "USERPAYING"
+
 
 def plain(code: str) -> str:
     """Some endpoints spell the same codes without underscores."""
@@ -27,13 +29,14 @@ _USED = (NumberUsed, "OUT_TRADE_NO_USED ORDER_PAID ORDER_CLOSED INVALID_REQUEST"
 _ANY_QUERY = (_MISCONFIGURED, _THROTTLED, (Cause.CONFIGURATION, "PARAM_ERROR INVALID_REQUEST"))
 
 ORDER = _table(_MISCONFIGURED, _THROTTLED, _BAD_PARAMETER, _USED)
+# API v3 publishes no codes for a barcode payment or its reversal; the particular ones are v2's.
 BARCODE = _table(
     _MISCONFIGURED,
     (Cause.THROTTLE, _RATE_LIMITS),
     _BAD_PARAMETER,
     _USED,
     (NumberUsed, "ORDER_REVERSED BUYER_MISMATCH"),
-    (Cause.BUYER, "NOT_ENOUGH NOT_SUPORT_CARD AUTH_CODE_EXPIRE AUTH_CODE_INVALID AUTH_CODE_ERROR"),
+    (Cause.BUYER, "NOTENOUGH NOTSUPORTCARD AUTHCODEEXPIRE AUTH_CODE_INVALID AUTH_CODE_ERROR"),
 )
 QUERY = _table(*_ANY_QUERY, (NotFound, "ORDER_NOT_EXIST"))
 CLOSE = _table(_MISCONFIGURED, (Cause.THROTTLE, _RATE_LIMITS), (NotFound, "ORDER_NOT_EXIST"))
@@ -64,7 +67,8 @@ TRANSFER = _table(
     (Cause.OTHER, "INVALID_REQUEST"),  # IP allow-list, quota, name or openid: some can be mended.
 )
 TRANSFER_QUERY = _table(*_ANY_QUERY, (NotFound, "NOT_FOUND"))
-TRANSFER_CANCEL: Table = {}
+TRANSFER_CANCEL: Table = {}  # No codes are published, so only the next query can tell.
+# The `fail_reason` values that lie with the payee. Any other leaves a new attempt open.
 TRANSFER_FAILURES = rows(
     (Cause.PAYEE, "NAME_NOT_CORRECT REAL_NAME_CHECK_FAIL ID_CARD_NOT_CORRECT OPENID_INVALID"),
     (Cause.PAYEE, "ACCOUNT_FROZEN ACCOUNT_NOT_EXIST PAYEE_ACCOUNT_ABNORMAL"),

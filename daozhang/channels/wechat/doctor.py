@@ -2,10 +2,10 @@
 
 from daozhang.channels import checks
 from daozhang.channels.base import Finding
-from daozhang.channels.fields import Unreadable, code_in
+from daozhang.channels.fields import Unreadable
 from daozhang.channels.http import Reply, from_now
 from daozhang.channels.wechat import codes
-from daozhang.channels.wechat.gateway import WechatGateway, fields_of
+from daozhang.channels.wechat.gateway import WechatGateway, code_of, fields_of
 
 _ADVICE = {
     "SIGNERROR": "Check mch_id, private_key, the certificate's serial and this machine's clock, "
@@ -26,7 +26,7 @@ async def diagnose(gateway: WechatGateway, notify_url: str, probe_path: str) -> 
         return [*findings, checks.unreachable(base_url, reply)]
     findings.append(Finding("ok", "reachable", f"{base_url} answers."))
     findings.append(checks.check_clock(reply.headers, gateway.clock()))
-    code = code_in(fields_of(reply), "code") or f"HTTP_{reply.status}"
+    code = code_of(reply, fields_of(reply))
     if codes.plain(code) != "ORDERNOTEXIST":
         advice = _ADVICE.get(codes.plain(code), "Check base_url, and try again.")
         return [*findings, Finding("problem", "signature", f"A query drew {code}. {advice}")]

@@ -186,11 +186,10 @@ class WechatFreezer:
         return frozen | {"app_id": app_id, "key_serial": serial, "body": body}
 
     def _transfer_scene(self, request: TransferRequest) -> dict[str, Any]:
-        scene = request.scene or self._settings.transfer_scene
+        scene, given = self._settings.scene_and_report(request)
         if scene is None:
             raise invalid("scene", "WeChat Pay needs one; give it, or set transfer_scene")
-        usual = self._settings.transfer_report if scene == self._settings.transfer_scene else {}
-        report = {kind: _short(text) for kind, text in (request.scene_report or usual).items()}
+        report = {kind: _short(text) for kind, text in given.items()}
         wanted = _SCENE_REPORTS.get(scene)
         if not (report and all(report.values())) or (wanted and set(wanted) != set(report)):
             needs = "、".join(wanted) if wanted else "its report"

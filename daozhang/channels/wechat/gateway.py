@@ -30,7 +30,6 @@ _STAY_ON_BACKUP = 5 * MINUTE
 _MAX_SKEW = 5 * MINUTE
 _CERTIFICATES_MAX_AGE = 6 * HOUR
 _CERTIFICATES_GAP = 5.0
-_BUYER_IS_PAYING = "USERPAYING"
 
 
 def signed_lines(*parts: str, body: bytes | None = None) -> bytes:
@@ -82,24 +81,25 @@ class WechatGateway:
         if not isinstance(reply, Reply):
             return Answer(reply, Exchange(reply.code, request=request))
         fields = fields_of(reply)
-        code = code_in(fields, "code") or f"HTTP_{reply.status}"
+        code = code_of(reply, fields)
         try:
             if await self._is_verified_success(reply, fields, until):
                 outcome = read(fields)
             else:
-                outcome = error_outcome(reply, errors, frozen)
+                outcome = error_outcome(reply, fields, errors, frozen)
         except Unreadable as error:
             outcome, code = Unknown(error.code, str(error)), error.code
         request_id = reply.headers.get("request-id", "")[:128] or None
         return Answer(outcome, Exchange(code, request_id, request, masked(fields, frozen)))
 
     async def _is_verified_success(self, reply: Reply, fields: Fields, until: float) -> bool:
+        """A buyer who is entering a password counts: that code reports a state, not an error."""
         if reply.status >= 500:
             return False
         signed = "wechatpay-signature" in reply.headers
         if signed or reply.status < 300:
             await self.verify(reply.headers, reply.body, until)
-        if fields.get("code") == _BUYER_IS_PAYING:
+        if fields.get("code") == codes.BUYER_IS_PAYING:
             return signed
         if reply.status == 202:  # Received but not carried out, unless it says how things stand.
             return "trade_state" in fields
@@ -135,15 +135,7 @@ class WechatGateway:
         """The request is signed; the reply never is."""
         host = next((host for host in self.hosts if url.startswith(f"{host}/")), None)
         path = url.removeprefix(host) if host else httpx.URL(url).raw_path.decode()
-        return await http.send(
-            self._transport,
-            "GET",
-            url,
-            self._headers("GET", path, b"", None),
-            b"",
-            until=http.from_now(http.BILL_DEADLINE),
-            max_bytes=http.MAX_BILL_BYTES,
-        )
+        return await http.download(self._transport, url, self._headers("GET", path, b"", None))
 
     def stamp(self) -> tuple[str, str]:
         """A timestamp and a nonce."""
@@ -208,7 +200,7 @@ class WechatGateway:
             return reply
         fields = fields_of(reply)
         if reply.status != 200:
-            return Unknown(code_in(fields, "code") or f"HTTP_{reply.status}")
+            return Unknown(code_of(reply, fields))
         try:
             listed = listed_certificates(self.keyring.api_v3_keys, fields)
             # The first download can only be verified with a certificate from inside it.
@@ -238,9 +230,12 @@ def fields_of(reply: Reply) -> Fields:
         return {}  # A 204, or the error page of a proxy.
 
 
-def error_outcome(reply: Reply, errors: Table, frozen: Frozen) -> Any:
-    fields = fields_of(reply)
-    code = code_in(fields, "code") or f"HTTP_{reply.status}"
+def code_of(reply: Reply, fields: Fields) -> str:
+    return code_in(fields, "code") or f"HTTP_{reply.status}"
+
+
+def error_outcome(reply: Reply, fields: Fields, errors: Table, frozen: Frozen) -> Any:
+    code = code_of(reply, fields)
     verdict = errors.get(codes.plain(code)) if 400 <= reply.status < 500 else None
     # A JSON pointer. The value beside it may be a name or a barcode, and is left out.
     pointer = str(section(fields, "detail").get("field", "")).strip("/").replace("/", ".")
