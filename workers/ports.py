@@ -22,13 +22,23 @@ def require_free(host: str, port: int, purpose: str) -> None:
 
 
 def free_ports(count: int) -> int:
-    """The first of `count` loopback ports in a row."""
+    """The first of `count` loopback ports in a row. No other caller gets them for a minute."""
     for _ in range(100):
         first = secrets.choice(_RANGE)
         try:
             for port in range(first, first + count):
-                require_free(HOST, port, "a server")
+                _reserve(port)
         except OSError:
             continue
         return first
     raise OSError(f"found no {count} free ports in a row on {HOST}")
+
+
+def _reserve(port: int) -> None:
+    """Leave the port in TIME_WAIT. That stops this plain bind, but no server's SO_REUSEADDR."""
+    with socket.socket() as listener:
+        listener.bind((HOST, port))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.listen()
+        with socket.create_connection((HOST, port)):
+            listener.accept()[0].close()

@@ -34,16 +34,12 @@ class TemporalDidNotStart(OSError):
     pass
 
 
-def free_port() -> int:
-    return free_ports(1)
-
-
 class TemporalServer:
     """Keeps its database and its log in `directory`. Without `ui_port` there is no UI."""
 
     def __init__(self, directory: Path, port: int | None = None, ui_port: int | None = None):
         self.directory = directory
-        self.port = port or free_port()
+        self.port = port or free_ports(1)
         self.ui_port = ui_port
         self.address = f"{HOST}:{self.port}"
         self._process: subprocess.Popen[bytes] | None = None

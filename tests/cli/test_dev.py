@@ -65,6 +65,15 @@ async def test_it_survives_kill_9_and_moves_to_another_port(tmp_path):
     assert not any(map(listening, range(second, second + 4)))
 
 
+def test_a_free_port_is_given_out_once_and_a_server_can_still_take_it(monkeypatch):
+    port = free_ports(1)
+    monkeypatch.setattr("daozhang.workers.ports._RANGE", [port])
+
+    with pytest.raises(OSError, match="found no 1 free ports"):
+        free_ports(1)
+    socket.create_server(("127.0.0.1", port)).close()
+
+
 def prepare(directory, port, speed=1):
     return prepare_directory(directory, port, speed, shared_keys(), "")
 

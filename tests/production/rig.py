@@ -6,7 +6,6 @@ import bisect
 import inspect
 import json
 import logging
-import socket
 import time
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -87,11 +86,6 @@ class Clock:
 
     def __call__(self):
         return time.time() + self.ahead
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @dataclass

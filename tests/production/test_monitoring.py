@@ -23,11 +23,11 @@ from daozhang.model.outcomes import NotSent
 from daozhang.model.reconciliation import BillStatus, BillType
 from daozhang.service.gauges import ledger_gauges
 from daozhang.workers.monitoring import serve_monitoring
+from daozhang.workers.ports import free_ports
 from tests.production.rig import (
     SECRET,
     Clock,
     bare_service,
-    free_port,
     logging_to,
     open_cases,
     transfer_request,
@@ -57,7 +57,7 @@ def samples(families):
 async def test_a_scrape_counts_what_happened_and_has_every_metric_that_is_written_about(
     ledger_url, temporal_server, receiver, get
 ):
-    port = free_port()
+    port = free_ports(1)
     changes = {
         "monitoring": {"worker_port": port},
         "webhooks": {"shop": receiver.endpoint()},
@@ -143,9 +143,9 @@ async def test_no_gauge_walks_through_a_whole_table(ledger_url):
 async def test_only_the_worker_needs_temporal_to_be_ready_and_both_need_the_ledger(
     ledger_url, get, monkeypatch
 ):
-    api, worker = free_port(), free_port()
+    api, worker = free_ports(1), free_ports(1)
     changes = {
-        "temporal": {"address": f"127.0.0.1:{free_port()}"},
+        "temporal": {"address": f"127.0.0.1:{free_ports(1)}"},
         "monitoring": {"api_port": api, "worker_port": worker},
     }
 

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from daozhang.ledger.rotation import sealed_columns
 from daozhang.workers.monitoring import serve_monitoring
+from daozhang.workers.ports import free_ports
 from tests.api.serving import TOKENS, order, payout, serving, token
-from tests.production.rig import SECRET, free_port, logging_to
+from tests.production.rig import SECRET, logging_to
 from tests.support.stack import LEDGER_KEY, new_id, running_stack, until
 
 NAME, LOGON, OPENID = "欧阳密探", "marked.payee@example.com", "o-marked-payee-77"
@@ -104,7 +105,7 @@ class Traffic:
 async def test_marked_values_are_found_nowhere_but_sealed_in_the_ledger(
     ledger_url, temporal_server, receiver, tmp_path
 ):
-    port = free_port()
+    port = free_ports(1)
     changes = {
         "only": ["wechat", "alipay"],
         "speed": 600,
@@ -112,7 +113,7 @@ async def test_marked_values_are_found_nowhere_but_sealed_in_the_ledger(
         "monitoring": {"api_port": port},
         "webhooks": {
             "shop": receiver.endpoint(f"/hook?key={URL_TOKEN}"),
-            "dead": {"url": f"http://127.0.0.1:{free_port()}/{URL_TOKEN}", "secrets": [SECRET]},
+            "dead": {"url": f"http://127.0.0.1:{free_ports(1)}/{URL_TOKEN}", "secrets": [SECRET]},
         },
         "alerts": {"chat": {"kind": "wecom", "url": f"{receiver.url}/send?key={URL_TOKEN}"}},
     }
