@@ -7,7 +7,6 @@ A test then takes `daozhang`. One dev stack serves the session, so each test nee
 
 import json
 import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ import pytest
 
 from daozhang.client import Client, Payment
 from daozhang.sandbox import SandboxControl
-from daozhang.workers.children import start_child
+from daozhang.workers.children import COMMAND, start_child
 from daozhang.workers.dev_lock import READY_FILE
 from daozhang.workers.ports import free_ports
 
@@ -63,7 +62,7 @@ def daozhang_session(
 ) -> Iterator[RunningDaozhang]:
     """The running stack, for fixtures of a wider scope than one test."""
     directory = tmp_path_factory.mktemp("daozhang")
-    command = [sys.executable, "-m", "daozhang.cli", "dev", "--dir", str(directory)]
+    command = [*COMMAND, "dev", "--dir", str(directory)]
     command += ["--port", str(free_ports(4)), "--speed", pytestconfig.getini("daozhang_speed")]
     log = directory / "dev.log"
     with ExitStack() as exits:

@@ -8,6 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import IO
 
+# With -P, no module in the working directory can take the place of one that daozhang imports.
+COMMAND = (sys.executable, "-P", "-m", "daozhang.cli")
+
 _PR_SET_PDEATHSIG = 1
 
 

@@ -100,10 +100,9 @@ async def _run_workflows(service: Daozhang, client: Client) -> AsyncIterator[Non
     async with asyncio.TaskGroup() as tasks:
         for worker in workers:
             tasks.create_task(worker.run())
-        loops = [tasks.create_task(Sweep(service).run())]
+        sweeping = tasks.create_task(Sweep(service).run())
         try:
             yield
         finally:
-            for loop in loops:
-                loop.cancel()
+            sweeping.cancel()
             await asyncio.gather(*(worker.shutdown() for worker in workers))

@@ -48,6 +48,11 @@ def yuan(amount_fen: int) -> str:
     return f"{'−' if amount_fen < 0 else ''}¥{whole:,}.{fen:02d}"
 
 
+def saved_as(name: str) -> dict[str, str]:
+    """The headers of a download."""
+    return HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
 def see_other(path: str) -> Response:
     return RedirectResponse(path, 303, HEADERS)
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from daozhang.api.pages import saved_as
 from daozhang.api.routing import AnyId, Caller, Service, answer, needs, new_router
 from daozhang.model.access import Permission
 from daozhang.model.reconciliation import MAX_UPLOAD_BYTES, DayReport, Report
@@ -23,10 +24,6 @@ _BYTES = "application/octet-stream"
 _TAKES_A_FILE = needs(Permission.RECONCILE, max_body_bytes=MAX_UPLOAD_BYTES) | {
     "requestBody": {"required": True, "content": {_BYTES: {}}}
 }
-
-
-def _saved_as(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
 
 
 @router.get("/v1/reconciliation/report", openapi_extra=_RECONCILES, response_model=Report)
@@ -48,7 +45,7 @@ async def export_report(
 ) -> Response:
     """A workbook holds both tables; a CSV file, the one that `table` names."""
     file = await Reports(service).export(first, last, account, format=format, table=table)
-    return Response(file.content, headers=_saved_as(file.name), media_type=file.media_type)
+    return Response(file.content, headers=saved_as(file.name), media_type=file.media_type)
 
 
 @router.post("/v1/accounts/{account}/bills", openapi_extra=_TAKES_A_FILE, response_model=DayReport)
@@ -92,4 +89,4 @@ async def reconcile_day(account: AnyId, day: date, service: Service) -> Response
 async def get_original(account: AnyId, day: date, sha256: AnyId, service: Service) -> Response:
     """A bill exactly as it was downloaded or uploaded."""
     name, content = await Reports(service).original(account, day, sha256)
-    return StreamingResponse(content, headers=_saved_as(name), media_type=_BYTES)
+    return StreamingResponse(content, headers=saved_as(name), media_type=_BYTES)

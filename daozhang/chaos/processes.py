@@ -2,17 +2,15 @@
 
 import asyncio
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any, Literal
 
 import tomli_w
 
 from daozhang.config.files import write_private
-from daozhang.workers.children import start_child
+from daozhang.workers.children import COMMAND, start_child
 from daozhang.workers.ports import free_ports
 
-COMMAND = (sys.executable, "-P", "-m", "daozhang.cli")
 _START_SECONDS = 120
 
 Role = Literal["api", "worker"]

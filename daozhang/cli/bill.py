@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from daozhang.cli.remote import AsJson
+
 if TYPE_CHECKING:
     from daozhang.bills import Bill
 
@@ -22,7 +24,7 @@ def bill() -> None:
 @app.command()
 def show(
     file: Annotated[Path, typer.Argument(help="A bill: CSV, gzip, zip or xlsx.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check a bill against its own totals and print what it holds."""
     from daozhang.bills import BillError, read_bill  # Loads polars, which is slow to import.
@@ -67,14 +69,15 @@ def _print_table(found: "Bill") -> None:
         ("Refunds", totals.refunds, totals.refunded_fen, totals.refunded_settled_fen),
         ("Transfers", totals.transfers, totals.transferred_fen, totals.transferred_fen),
     ):
-        table.add_row(label, f"{count:,}", *map(_yuan, amounts))
+        table.add_row(label, f"{count:,}", *map(yuan, amounts))
     table.add_section()
-    table.add_row("Money in", "", "", _yuan(totals.in_fen))
-    table.add_row("Money out", "", "", _yuan(totals.out_fen))
-    table.add_row("Fees", "", "", _yuan(totals.fee_fen))
+    table.add_row("Money in", "", "", yuan(totals.in_fen))
+    table.add_row("Money out", "", "", yuan(totals.out_fen))
+    table.add_row("Fees", "", "", yuan(totals.fee_fen))
     console.print(table)
     console.print(f"{totals.rows:,} rows, which agree with the channel's own totals.")
 
 
-def _yuan(fen: int | Decimal) -> str:
+def yuan(fen: int | Decimal) -> str:
+    """Keeps the fractions of a fen that fees have."""
     return f"{Decimal(fen).scaleb(-2):,f}"

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from daozhang.cli.remote import AsJson
 from daozhang.cli.running import DEFAULT_CONFIG, Config, run
 
 if TYPE_CHECKING:
@@ -14,10 +15,7 @@ if TYPE_CHECKING:
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
-def doctor(
-    config: Config = DEFAULT_CONFIG,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+def doctor(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Check keys, callbacks, the database, Temporal and workers. Moves no money."""
     from daozhang.service.doctor import examine
 

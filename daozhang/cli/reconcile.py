@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from daozhang.cli.bill import yuan
 from daozhang.cli.progress import progress_bars
 from daozhang.cli.remote import AsJson, fail, printable
 from daozhang.cli.running import DEFAULT_CONFIG, Config, run
@@ -188,8 +189,7 @@ def _print_table(found: "Report") -> None:
 
 def _figures(of: "Figures") -> list[str]:
     amounts = (of.paid_fen, of.refunded_fen, of.transferred_fen, Decimal(of.fee_millifen) / 1000)
-    yuan = (f"{Decimal(fen).scaleb(-2):,f}" for fen in amounts)
-    return [f"{of.rows:,}", *yuan, f"{of.repaired:,}", f"{of.differences:,}"]
+    return [f"{of.rows:,}", *map(yuan, amounts), f"{of.repaired:,}", f"{of.differences:,}"]
 
 
 def _describe(found: "Difference") -> str:

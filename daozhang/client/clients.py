@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from typing import Self, TypeVar, cast
+from abc import ABC, abstractmethod
+from typing import Generic, Self, TypeVar, cast
 
 import httpx
 
@@ -13,38 +14,39 @@ from daozhang.client.operators import OperatorCalls
 from daozhang.client.reconciliation import ReconciliationCalls
 
 T = TypeVar("T")
+Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
 
-_TIMEOUT_SECONDS = 20
-_TRIES = 4
 # Unbounded, so that long polls cannot keep a checkout waiting for a connection.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 
 
-class _Calls(
-    MerchantCalls,
-    OperatorCalls,
-    ReconciliationCalls,
-):
+class _Calls(MerchantCalls, OperatorCalls, ReconciliationCalls, ABC, Generic[Transport]):
     """Every group of calls."""
-
-
-class Client(_Calls):
-    """One client serves every thread of a program.
-
-    A call raises `Problem` if it is refused. After a timeout or a 5xx it sends the same request
-    again, `tries` times in all, and then raises `NoAnswer`.
-    """
 
     def __init__(
         self,
         url: str,
         token: str,
         *,
-        timeout: float = _TIMEOUT_SECONDS,
-        tries: int = _TRIES,
-        transport: httpx.BaseTransport | None = None,
+        timeout: float = 20,
+        tries: int = 4,
+        transport: Transport | None = None,
     ) -> None:
         super().__init__(url, token, timeout, tries)
+        self._open(transport)
+
+    @abstractmethod
+    def _open(self, transport: Transport | None) -> None: ...
+
+
+class Client(_Calls[httpx.BaseTransport]):
+    """One client serves every thread of a program.
+
+    A call raises `Problem` if it is refused. After a timeout or a 5xx it sends the same request
+    again, `tries` times in all, and then raises `NoAnswer`.
+    """
+
+    def _open(self, transport: httpx.BaseTransport | None) -> None:
         self._http = httpx.Client(transport=transport or httpx.HTTPTransport(limits=_LIMITS))
 
     def events(self, after: str | None = None, *, follow: bool = False) -> EventFeed:
@@ -78,19 +80,10 @@ class Client(_Calls):
         self.close()
 
 
-class AsyncClient(_Calls):
+class AsyncClient(_Calls[httpx.AsyncBaseTransport]):
     """`Client` for asyncio: the same calls, awaited."""
 
-    def __init__(
-        self,
-        url: str,
-        token: str,
-        *,
-        timeout: float = _TIMEOUT_SECONDS,
-        tries: int = _TRIES,
-        transport: httpx.AsyncBaseTransport | None = None,
-    ) -> None:
-        super().__init__(url, token, timeout, tries)
+    def _open(self, transport: httpx.AsyncBaseTransport | None) -> None:
         transport = transport or httpx.AsyncHTTPTransport(limits=_LIMITS)
         self._http = httpx.AsyncClient(transport=transport)
 

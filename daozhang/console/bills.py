@@ -10,7 +10,7 @@ from typing import Annotated
 from fastapi import Form, Query, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
-from daozhang.api.pages import HEADERS
+from daozhang.api.pages import saved_as
 from daozhang.api.routing import AnyId
 from daozhang.console.queues import PAGE, Page
 from daozhang.console.visits import HOME, Me, needs, new_router
@@ -39,10 +39,6 @@ def _month(me: Me, month: str | None) -> tuple[date, date]:
     return month_of(date.fromisoformat(f"{month}-01") if month else latest)
 
 
-def _saved_as(name: str) -> dict[str, str]:
-    return HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
-
-
 @router.get("/reconciliation", openapi_extra=_RECONCILES)
 async def grid(me: Me, month: Month = None) -> Response:
     first, last = _month(me, month)
@@ -63,7 +59,7 @@ async def export(
     me: Me, month: Month = None, format: Format = "xlsx", table: Table = "days"
 ) -> Response:
     file = await Reports(me.service).export(*_month(me, month), format=format, table=table)
-    return Response(file.content, 200, _saved_as(file.name), file.media_type)
+    return Response(file.content, 200, saved_as(file.name), file.media_type)
 
 
 @router.post("/reconciliation/upload", openapi_extra=_TAKES_A_FILE)
@@ -95,4 +91,4 @@ async def reconcile_day(me: Me, account: AnyId, day: date) -> Response:
 @router.get("/reconciliation/{account}/{day}/{sha256}", openapi_extra=_RECONCILES)
 async def original(me: Me, account: AnyId, day: date, sha256: AnyId) -> Response:
     name, content = await Reports(me.service).original(account, day, sha256)
-    return StreamingResponse(content, 200, _saved_as(name), "application/octet-stream")
+    return StreamingResponse(content, 200, saved_as(name), "application/octet-stream")

@@ -49,11 +49,6 @@ async def migrate_ledger(settings: LedgerSettings) -> None:
         await ledger.transact(migrate.upgrade)
 
 
-async def ledger_is_current(settings: LedgerSettings) -> bool:
-    with closing(open_ledger(settings)) as ledger:
-        return await ledger.read(migrate.is_current)
-
-
 async def reach_temporal(settings: TemporalSettings) -> Client:
     try:
         async with asyncio.timeout(PATIENCE.total_seconds()):
@@ -111,10 +106,10 @@ async def prepare_temporal(client: Client) -> None:
     """Create the namespace and the search attributes where missing, and wait until they work."""
     with explaining(client):
         await _create_namespace(client)
-        missing = await patiently(lambda: missing_search_attributes(client), _SPREAD_SECONDS)
+        missing = await _patiently(lambda: missing_search_attributes(client), _SPREAD_SECONDS)
         if missing:
             await _add_search_attributes(client, missing)
-            await patiently(lambda: require_search_attributes(client), _SPREAD_SECONDS)
+            await _patiently(lambda: require_search_attributes(client), _SPREAD_SECONDS)
 
 
 async def _create_namespace(client: Client) -> None:
@@ -157,7 +152,9 @@ def _creating(what: str) -> Iterator[None]:
 
 
 async def wait_for_ledger(settings: LedgerSettings) -> None:
-    await patiently(lambda: ledger_is_current(settings))
+    """Until it answers. An old schema is refused later, since waiting would not mend it."""
+    with closing(open_ledger(settings)) as ledger:
+        await _patiently(lambda: ledger.read(migrate.is_current))
 
 
 async def wait_for_temporal(settings: TemporalSettings) -> Client:
@@ -166,10 +163,10 @@ async def wait_for_temporal(settings: TemporalSettings) -> Client:
         await require_search_attributes(client)
         return client
 
-    return await patiently(ready)
+    return await _patiently(ready)
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float | None = None) -> T:
+async def _patiently(attempt: Callable[[], Awaitable[T]], seconds: float | None = None) -> T:
     """Try until the database and Temporal allow it, or `seconds` have passed, saying why not."""
     loop = asyncio.get_running_loop()
     began, gap = loop.time(), 0.1

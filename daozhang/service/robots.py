@@ -49,13 +49,13 @@ class _Template:
     body_signature: Callable[[str, float], dict[str, str]] = _unsigned
 
 
+def _text_message(text: str) -> dict[str, Any]:
+    return {"msgtype": "text", "text": {"content": text}}
+
+
 _TEMPLATES = {
-    "wecom": _Template(lambda text: {"msgtype": "text", "text": {"content": text}}, "errcode"),
-    "dingtalk": _Template(
-        lambda text: {"msgtype": "text", "text": {"content": text}},
-        "errcode",
-        query_signature=_dingtalk_signature,
-    ),
+    "wecom": _Template(_text_message, "errcode"),
+    "dingtalk": _Template(_text_message, "errcode", query_signature=_dingtalk_signature),
     "feishu": _Template(
         lambda text: {"msg_type": "text", "content": {"text": text}},
         "code",

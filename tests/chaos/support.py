@@ -1,7 +1,7 @@
 import asyncio
 import subprocess
 
-from daozhang.chaos.processes import COMMAND
+from daozhang.workers.children import COMMAND
 
 
 async def daozhang(*arguments):

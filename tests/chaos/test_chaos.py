@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 from daozhang.chaos import load
 from daozhang.chaos.calamities import Calamities
-from daozhang.chaos.processes import COMMAND
 from daozhang.cli.main import app
 from daozhang.ledger import schema
+from daozhang.workers.children import COMMAND
 from tests.support.databases import ALL_DATABASES
 
 

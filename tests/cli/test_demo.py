@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 from daozhang.cli.main import app
 from daozhang.demo import stories
 from daozhang.service import logs
-from tests.setup.support import DAOZHANG
+from daozhang.workers.children import COMMAND
 
 
 def test_every_story_agrees_fits_80_columns_and_leaves_nothing(tmp_path):
     environment = os.environ | {"COLUMNS": "80", "TMPDIR": str(tmp_path)}
     result = subprocess.run(
-        [*DAOZHANG, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [*COMMAND, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("│ agrees") == len(stories.STORIES)

@@ -1,17 +1,23 @@
 """The daozhang command as a real process, and a TCP proxy to put in its way."""
 
 import asyncio
+import re
 import subprocess
-import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import tomli_w
 
+from daozhang.workers.children import COMMAND
 from tests.support.stack import until
 
 ROOT = Path(__file__).parents[2]
-DAOZHANG = [sys.executable, "-m", "daozhang.cli"]
+
+
+def examples(page, language):
+    """The code blocks of a page of the manual."""
+    text = (ROOT / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def write_settings(directory, table):
@@ -43,7 +49,7 @@ class Command:
 async def command(log, *arguments, **options):
     with log.open("wb") as output:
         process = subprocess.Popen(  # noqa: ASYNC220
-            [*DAOZHANG, *map(str, arguments)], stdout=output, stderr=output, **options
+            [*COMMAND, *map(str, arguments)], stdout=output, stderr=output, **options
         )
     try:
         yield Command(process, log)
