@@ -18,6 +18,14 @@ def temporal_server(tmp_path_factory):
         server.kill()
 
 
+@pytest.fixture(autouse=True)
+def slow_machine_allowed(request, monkeypatch):
+    """On Temporal, a caller's few seconds of patience and a barcode's life would be races."""
+    if "temporal_server" in request.fixturenames:
+        monkeypatch.setattr("daozhang.service.payments.ANSWER_WITHIN", 18)
+        monkeypatch.setattr("daozhang.sandbox.controls._BARCODE_SECONDS", 36_000)
+
+
 @pytest.fixture
 def database():
     """Parametrize this with ALL_DATABASES to run a test on each."""

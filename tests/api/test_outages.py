@@ -11,6 +11,7 @@ from daozhang.client import AsyncClient, NoAnswer
 from daozhang.config.settings import parse_settings
 from daozhang.service import payments
 from daozhang.service.daozhang import Daozhang
+from daozhang.service.payments import ANSWER_WITHIN
 from daozhang.workers.worker import run_worker
 from tests.api.serving import order, payout, problem, serving, token, with_tokens
 from tests.support.stack import Stack, merged, until
@@ -101,7 +102,7 @@ async def test_a_callback_is_acknowledged_only_if_genuine_and_stored(
 
 
 async def test_without_temporal_requests_are_stored_and_finish_later(stack, cut_off, monkeypatch):
-    assert payments.ANSWER_WITHIN < 5
+    assert ANSWER_WITHIN < 5
     body, transfer = order(), payout()
     with monkeypatch.context() as patch:
         patch.setattr(payments, "ANSWER_WITHIN", 0.1)

@@ -51,8 +51,8 @@ async def test_operators_and_finance_work_through_a_bad_day(pages, chromium, tmp
 
     stack.sandbox.clear_faults()
     await click(li, "Cases", "link")
+    await look(li, "cases")  # This also waits for the script that the next box needs.
     await li.get_by_label("Select all").check()
-    await look(li, "cases")
     await click(li, "Recheck selected")
     await shows(li, "records rechecked: 2; cases closed: 2")
     assert [await commands(stack, one) for one in paid] == [[("recheck", "done")]] * 2

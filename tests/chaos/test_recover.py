@@ -2,11 +2,9 @@
 
 import asyncio
 import shutil
-import sqlite3
 import subprocess
 import time
 from collections import Counter
-from contextlib import closing
 from functools import partial
 
 import pytest
@@ -17,15 +15,12 @@ from daozhang.chaos.cluster import Cluster, timing_table
 from daozhang.chaos.verdict import judge, settle
 from daozhang.ledger import schema
 from tests.chaos.support import daozhang
+from tests.support.databases import copy_sqlite
 from tests.support.stack import PAYEES, until
 
 HORIZON = 2  # Enough with no faults, where nothing lands late.
+DEADLINE = 3  # A create that timed out would take a new number.
 QUERIES = ("query", "refund_query", "transfer_query", "notify")
-
-
-def copy_sqlite(source, target):
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new)
 
 
 def postgres(tool, url, *arguments):
@@ -74,7 +69,7 @@ class Merchant:
         await self.ops.resume_account("wechat")
         self.sandbox.expire_transfer((await self.payer.wait_for_transfer(id, or_payee=True)).number)
         assert (await self.payer.wait_for_transfer(id)).state == "failed"
-        await self.payer.retry_transfer(id)
+        await self.callers.ask(partial(self.payer.retry_transfer, id))
         await self.payee_accepts(id)
 
     async def payee_accepts(self, id):
@@ -89,7 +84,7 @@ async def test_what_happened_after_the_backup_is_found_and_nothing_is_paid_twice
 ):
     url, backup = sa.make_url(ledger_url), tmp_path / "backup"
     async with Cluster.open(tmp_path, 1, ledger_url) as cluster:
-        cluster.table["timing"] |= timing_table(horizon=HORIZON)
+        cluster.table["timing"] |= timing_table(horizon=HORIZON) | {"deadline": DEADLINE}
         del cluster.processes[2:]
         await cluster.start()
         we, sandbox, config = Merchant(cluster), cluster.sandbox, cluster.processes[0].config

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from cryptography.fernet import Fernet
 
 from daozhang.chaos import load as loads
-from daozhang.chaos.cluster import Cluster
+from daozhang.chaos.cluster import Cluster, timing_table
 from daozhang.chaos.load import Load, Operation
 from daozhang.chaos.processes import Process
 from daozhang.chaos.proxy import Proxy
@@ -55,6 +55,7 @@ async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledge
         cluster.table["ledger"]["keys"] = [old_key, new_key]  # All read it before any writes it.
         cluster.table["public_url"] = f"http://{HOST}:{balancer.port}"
         cluster.table["timing"]["deadline"] = 10  # A busy machine is not to end a call either.
+        cluster.table["timing"] |= timing_table(poll_gap=600)  # A stop waits only 2 s for a poll.
         sandbox = cluster.sandbox
         sandbox.latency = LATENCY
         await cluster.start()

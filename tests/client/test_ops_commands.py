@@ -3,16 +3,14 @@
 import asyncio
 import json
 import socket
-import time
 
 import pytest
 from typer.testing import CliRunner
 
-from daozhang.channels.base import PaymentOrder
 from daozhang.cli.ops import app
-from daozhang.model.requests import WayToPay
 from tests.api.serving import token, with_tokens
-from tests.support.stack import new_id, until
+from tests.stories.telling import OtherSystem
+from tests.support.stack import until
 
 HOSTILE = "[bold red]茶[/nope] :smile: \x1b[2J\x9b"
 
@@ -33,12 +31,12 @@ def ops(api):
     return run
 
 
-@with_tokens()
+@with_tokens(timing={"horizon": 0.05})
 async def test_two_operators_settle_a_transfer_that_the_channel_will_not_answer_for(ops, stack):
     assert "No cases" in await ops("list")
     stack.sandbox.add_fault("alipay", "transfer", "busy")
     stack.sandbox.add_fault("alipay", "transfer_query", "busy")
-    transfer = await stack.transfer(metadata={"note": HOSTILE})
+    transfer = await stack.reaches(await stack.transfer(metadata={"note": HOSTILE}), "unknown")
     name = f"transfer/{transfer.id}"
     assert "Done" in await ops("recheck", transfer.id)
 
@@ -99,13 +97,7 @@ async def test_an_operator_pauses_rejects_redirects_and_closes(ops, stack):
 
 async def open_stray_case(stack):
     """Another system takes a payment on the account, and its callback comes here."""
-    channel = stack.service.core.context.account("wechat").channel
-    way = WayToPay(account="wechat", scene="qr")
-    number = new_id("X")
-    await channel.create_payment(
-        channel.freeze_payment(PaymentOrder(number, 500, "茶", time.time() + 600, way))
-    )
-    stack.sandbox.pay_order(number)
+    stack.sandbox.pay(await OtherSystem(stack, "wechat").order("STRANGER01"))
 
     async def stray():
         return [c.id for c in await stack.service.inquiries.cases() if c.record_id is None]

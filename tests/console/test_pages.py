@@ -14,7 +14,7 @@ from daozhang.model.clock import DAY
 from daozhang.model.reconciliation import day_of
 from tests.console.visiting import HOSTILE, QUICK_CASES, unknown_transfer
 from tests.reconciliation.test_databases import seed_on
-from tests.stories.telling import case_opens, paced, ref, resolve
+from tests.stories.telling import case_opens, commands, delivered, paced, ref, resolve
 from tests.support.databases import ALL_DATABASES
 from tests.support.stack import LEDGER_KEY
 
@@ -93,6 +93,26 @@ async def test_an_approval_counts_only_for_what_the_page_showed(pages):
     page = await ops.act(f"/console/records/transfer/{large.id}/reject", reason="wrong payee")
     assert "2088****0042" in page.text and "2088000000000042" not in page.text
     assert (await stack.read(large)).state == "cancelled"
+
+
+@pytest.mark.settings(**paced(speed=60))
+async def test_a_failed_transfer_is_sent_again_by_its_button(pages):
+    stack, ops = pages.stack, await pages.operator("ops")
+    transfer = await stack.reaches(await stack.transfer(account="wechat"), "awaiting_payee")
+    here = f"/console/records/transfer/{transfer.id}"
+    assert "Send again" not in (await ops.get(here)).text
+    assert "cannot be retried" in (await ops.act(f"{here}/retry")).text
+    stack.sandbox.expire_transfer(transfer.number)
+    await stack.reaches(transfer, "failed")
+    assert f'action="{here}/retry"' in (await ops.get(here)).text
+
+    page = await ops.act(f"{here}/retry")
+
+    transfer = await delivered(stack, transfer)
+    assert f"it is created under {transfer.number}" in page.text and "Send again" not in page.text
+    assert transfer.earlier_numbers == [transfer.id]
+    assert await commands(stack, transfer) == [("retry", "refused"), ("retry", "done")]
+    assert stack.movements() == [("transfer", 8800)]
 
 
 @pytest.mark.settings(**paced(speed=600))

@@ -1,6 +1,7 @@
 """Rate limits hold across processes, and those who wait go ahead of polls."""
 
 import asyncio
+import time
 from random import Random
 
 import pytest
@@ -214,13 +215,15 @@ async def test_two_workers_on_temporal_keep_to_one_limit_at_the_channel(
         Daozhang.open(stack.service.settings) as second,
         run_worker(second, await temporal.connect(second.settings.temporal)),
     ):
+        began = time.time()
         transfers = await asyncio.gather(*(stack.transfer() for _ in range(12)))
         for transfer in transfers:
             await stack.reaches(transfer, "succeeded")
         arrivals = [request.at for request in stack.sandbox.requests("transfer")]
 
-    # On a busy machine a request can arrive late, beside those of the next second.
-    assert len(arrivals) == 12 and arrivals[-1] - arrivals[0] > 1.5
+    # Timed from the start: on a busy machine a request can arrive late, but never early.
+    assert len(arrivals) == 12
+    assert arrivals[4] >= began + 1 and arrivals[8] >= began + 2
 
 
 @pytest.mark.parametrize("limits", [{"query": 5}, {"query_payment": 0}, {"query_payment": 0.5}])

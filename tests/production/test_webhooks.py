@@ -22,6 +22,7 @@ from daozhang.model.webhooks import Replay
 from daozhang.service import webhooks
 from daozhang.service.daozhang import Daozhang
 from daozhang.workers import relay
+from daozhang.workers.ports import free_ports
 from daozhang.workers.relay import Relay
 from daozhang.workers.worker import run_reporting
 from tests.api.serving import TOKENS, token
@@ -32,11 +33,11 @@ from tests.production.rig import (
     NoWorkflows,
     bare_service,
     context_with,
-    free_port,
     hang,
     open_cases,
     settings_with,
 )
+from tests.setup.support import examples
 from tests.simulation import virtual_time
 from tests.support.databases import ALL_DATABASES
 from tests.support.stack import LEDGER_KEY, running_stack, until
@@ -68,6 +69,11 @@ async def test_a_paid_order_arrives_signed_under_both_secrets_and_is_journalled(
     [entry] = [entry for entry in dossier.journal if entry.source == "webhook"]
     assert (entry.name, entry.outcome, entry.code) == ("payment.paid", "delivered", "204")
     assert entry.request_id == post.headers["webhook-id"] == feed[-1].id
+
+    [in_the_manual], shipped = examples("docs/webhooks.md", "python"), []
+    request = {"request_body": post.body, "request_headers": post.headers}
+    exec(in_the_manual, {"secret": SECRET, "ship_once": shipped.append, **request})
+    assert shipped == [payment.id]
 
 
 @pytest.mark.parametrize("database", ALL_DATABASES)
@@ -130,6 +136,7 @@ async def test_a_dead_workers_endpoint_is_taken_over_with_what_it_was_sending(re
     ):
         doomed = asyncio.create_task(Relay(service.core, "shop", transport).run(asyncio.Event()))
         await open_cases(service, "first", "stuck", "last")
+        await until(lambda: "stuck" in receiver.details())
         await until(lambda: _has(journal(service), 2))
         doomed.cancel()
         with suppress(asyncio.CancelledError):
@@ -154,11 +161,16 @@ async def test_bad_endpoints_delay_no_other_and_each_says_what_is_wrong(
     }
     receiver.answer = lambda post: answers[post.path]()
     endpoints = {path[1:]: receiver.endpoint(path) for path in answers}
-    endpoints["dead"] = {"url": f"http://127.0.0.1:{free_port()}/", "secrets": [SECRET]}
+    endpoints["dead"] = {"url": f"http://127.0.0.1:{free_ports(1)}/", "secrets": [SECRET]}
     async with bare_service(ledger_url, webhooks=endpoints) as service, run_reporting(service.core):
         await open_cases(service, "one", "two")
-        await until(lambda: _has(journal(service), 8))
-        results = {(e.detail["endpoint"], e.outcome, e.code) for e in await journal(service)}
+
+        async def four_have_answered():
+            found = {(e.detail["endpoint"], e.outcome, e.code) for e in await journal(service)}
+            return len(found) >= 4 and found
+
+        await until(lambda: receiver.details("/hanging"))
+        results = await until(four_have_answered)
 
     assert results == {
         ("hook", "delivered", "200"),

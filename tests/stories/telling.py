@@ -109,6 +109,15 @@ async def more(stack, operation, count=2):
     await until(lambda: len(asked(stack, operation)) >= wanted)
 
 
+async def recorded(stack, record, call, count):
+    """Wait until the ledger has the answers to so many of these calls."""
+
+    async def has_them():
+        return sum(entry.name == call for entry in (await dossier(stack, record)).journal) >= count
+
+    await until(has_them)
+
+
 async def case_opens(stack, record, reason):
     return await stack.when(record, lambda now: now.case and now.case.reason == reason)
 
@@ -198,11 +207,26 @@ async def finished(stack, record):
     return await stack.workflow(record).result()
 
 
+async def history(stack, record):
+    """The events of all a finished workflow's runs: news that comes as one ends starts another."""
+    await finished(stack, record)
+    latest = await stack.workflow(record).describe()
+
+    async def listed():
+        runs = [run async for run in stack.client.list_workflows(f"WorkflowId = '{latest.id}'")]
+        return any(run.run_id == latest.run_id for run in runs) and runs
+
+    found = []
+    for run in sorted(await until(listed), key=lambda run: run.start_time):
+        handle = stack.client.get_workflow_handle(run.id, run_id=run.run_id)
+        found += (await handle.fetch_history()).events
+    return found
+
+
 async def activities(stack, record):
     """The finished workflow's activities in order, less its reads and notes of the next check."""
-    await finished(stack, record)
     names = []
-    for event in (await stack.workflow(record).fetch_history()).events:
+    for event in await history(stack, record):
         marker = event.marker_recorded_event_attributes
         if event.HasField("activity_task_scheduled_event_attributes"):
             names.append(event.activity_task_scheduled_event_attributes.activity_type.name)

@@ -1,7 +1,9 @@
 """Finding out that the buyer has paid, with callbacks and without."""
 
 import asyncio
+from contextlib import suppress
 
+from daozhang.model.errors import Problem
 from tests.stories.telling import (
     NEVER,
     SOON,
@@ -13,9 +15,9 @@ from tests.stories.telling import (
     cases_ever,
     closed,
     created,
-    dossier,
     events,
     more,
+    recorded,
     ref,
     refused,
     resolve,
@@ -59,23 +61,22 @@ async def test_with_no_callback_the_sweep_queries_outside_temporal(stack, accoun
 @story(payment_gaps=(SOON, SOON, NEVER), watch_gap=NEVER)
 async def test_a_report_from_the_front_end_is_no_evidence_but_restarts_the_plan(stack):
     payment = await created(stack)
+    await recorded(stack, payment, "query_payment", 2)
 
-    async def queries_recorded(count):
-        journal = (await dossier(stack, payment)).journal
-        return sum(entry.name == "query_payment" for entry in journal) == count
-
-    await until(lambda: queries_recorded(2))
     assert (await stack.service.payments.front_end_returned(payment.id)).state == "pending"
 
-    await until(lambda: queries_recorded(5))  # One for the watcher, and the plan's two again.
+    await recorded(stack, payment, "query_payment", 5)  # The watcher's, and the plan's two again.
+    assert len(asked(stack, "query")) == 5
     assert (await stack.read(payment)).state == "pending"
 
 
 @story(poll_gap=SOON, close_after_polls=2)
 async def test_an_order_may_be_closed_after_a_number_of_queries(stack):
-    payment = await created(stack)
+    payment_id = new_id()
+    with suppress(Problem):  # On a slow machine it is closed before the caller hears of it.
+        await stack.create(payment_id)
 
-    await stack.reaches(payment, "closed")
+    await stack.reaches(await stack.service.payments.get(payment_id), "closed")
 
     assert [r.operation for r in stack.sandbox.requests()] == ["create", "query", "query", "close"]
     assert not stack.sandbox.orders()[0].payable

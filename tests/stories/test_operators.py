@@ -17,6 +17,7 @@ from tests.stories.telling import (
     events,
     finished,
     force,
+    history,
     more,
     ref,
     refused,
@@ -41,9 +42,8 @@ async def unknown_transfer(stack, fault):
 
 async def silent_payment(stack):
     stack.callbacks.holding = True
-    payment = await created(stack)
     stack.sandbox.add_fault("wechat", "query", "busy")
-    return payment
+    return await created(stack)
 
 
 async def test_a_forced_failure_waits_while_a_send_may_land(stack):
@@ -170,7 +170,7 @@ async def test_the_first_money_confirms_a_payment_that_was_forced_paid(stack):
     await stack.service.operations.approve(ref(payment), "wang")
     assert (await stack.reaches(payment, "paid")).forced
 
-    await stack.callbacks.deliver(stack.callbacks.held[0])
+    await stack.callbacks.deliver((await until(lambda: stack.callbacks.held))[0])
     stack.sandbox.clear_faults()
 
     await finished(stack, payment)
@@ -284,13 +284,10 @@ async def test_no_personal_data_or_pay_credential_enters_temporal(stack):
     package = (await stack.reaches(transfer, "awaiting_payee")).confirmation["package"]
     await delivered(stack, transfer)
 
-    history = b""
-    for record in (payment, transfer):
-        await finished(stack, record)
-        async for event in stack.workflow(record).fetch_history_events():
-            history += event.SerializeToString()
+    both = await history(stack, payment) + await history(stack, transfer)
+    kept = b"".join(event.SerializeToString() for event in both)
 
-    assert payment.id.encode() in history
+    assert payment.id.encode() in kept
     prepay_id = payment.checkout.params["package"].partition("=")[2]
     for secret in ("o-private-buyer", *payee.values(), package, prepay_id):
-        assert secret.encode() not in history
+        assert secret.encode() not in kept

@@ -1,8 +1,6 @@
 """Our own machines fail, with money in flight."""
 
 import asyncio
-import contextlib
-import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +13,8 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.service import RPCError
 
 from daozhang.model.standing import WorkflowInput
-from daozhang.workers.temporal_server import TemporalServer, free_port
+from daozhang.workers.ports import free_ports
+from daozhang.workers.temporal_server import TemporalServer
 from daozhang.workers.worker import run_worker
 from tests.stories.telling import (
     CHANNELS,
@@ -30,6 +29,7 @@ from tests.stories.telling import (
     paced,
     story,
 )
+from tests.support.databases import copy_sqlite
 from tests.support.stack import new_id, running_stack, until
 
 WATCHFUL = {"speed": 60, "payment_gaps": (0.2,), "lease": 1, "grace": 0.3}
@@ -59,7 +59,7 @@ async def end_right(stack, to_pay, to_close):
 @story(**WATCHFUL, worker=False, deadline=1)
 async def test_a_worker_is_killed_between_a_send_and_its_record(stack, tmp_path):
     config = tmp_path / "daozhang.toml"
-    table = stack.table | {"monitoring": {"worker_port": free_port()}}
+    table = stack.table | {"monitoring": {"worker_port": free_ports(1)}}
     config.write_text(tomli_w.dumps(table), encoding="utf-8")
     command = [Path(sys.executable).with_name("daozhang"), "worker", "--config", config]
     with subprocess.Popen(command) as worker:  # noqa: ASYNC220
@@ -134,6 +134,7 @@ async def test_a_workflow_with_no_record_fails_and_moves_nothing(stack):
     assert stack.sandbox.requests() == []
 
 
+@story()  # Or the sweep could start a run that is not the one to reset.
 async def test_a_reset_to_just_before_the_send_pays_nothing_more(stack):
     transfer = await stack.transfer()
     await finished(stack, transfer)
@@ -172,16 +173,12 @@ async def test_a_long_wait_continues_as_a_new_run(stack, monkeypatch):
 
     assert (await first_run.describe()).status is WorkflowExecutionStatus.CONTINUED_AS_NEW
     await stack.service.payments.close(payment.id)
-    assert await activities(stack, payment) == ["query_payment", "close_payment"]
+    assert await activities(stack, payment) == [
+        "local create_checkout",
+        "query_payment",
+        "close_payment",
+    ]
     assert asked(stack, "create") == [payment.id]
-
-
-def copy_database(source, target):
-    with (
-        contextlib.closing(sqlite3.connect(source)) as old,
-        contextlib.closing(sqlite3.connect(target)) as new,
-    ):
-        old.backup(new)
 
 
 @both_channels
@@ -194,14 +191,14 @@ async def test_repeats_after_a_restore_from_an_older_backup_move_nothing(stack, 
     payment = await created(stack, payment_id, account=account)
     stack.sandbox.pay_order(payment_id)
     await finished(stack, payment)
-    copy_database(ledger, backup)
+    copy_sqlite(ledger, backup)
     refund = await stack.refund(payment, 300, refund_id)
     transfer = await delivered(stack, await stack.transfer(transfer_id, account, payee=payee))
     for record in (refund, transfer):
         await finished(stack, record)
     books, cursor = stack.movements(), (await stack.service.events.page()).next
 
-    copy_database(backup, ledger)
+    copy_sqlite(backup, ledger)
     assert await stack.service.inquiries.find(transfer_id) == []
 
     await stack.reaches(await stack.refund(payment, 300, refund_id), "succeeded")

@@ -4,19 +4,18 @@ import asyncio
 
 from daozhang.model.errors import Problem
 from tests.stories.telling import (
-    asked,
     case_opens,
     cases_ever,
     events,
     finished,
     more,
     on_both,
+    recorded,
     ref,
     refused,
     shows,
     story,
 )
-from tests.support.stack import until
 
 pytestmark = story()
 
@@ -92,10 +91,9 @@ async def test_rechecking_a_transfer_that_was_never_sent_raises_no_doubt(stack):
     await shows(stack, transfer, "it awaits approval")
 
     await stack.workflow(transfer).signal("recheck")
-    await until(lambda: asked(stack, "transfer_query"))
     await shows(stack, transfer, "last call: not found")
     await stack.workflow(transfer).signal("recheck")
-    await until(lambda: len(asked(stack, "transfer_query")) >= 2)
+    await recorded(stack, transfer, "query_transfer", 2)
     await stack.service.operations.approve(ref(transfer), "li")
 
     await finished(stack, transfer)

@@ -1,14 +1,20 @@
 """A fresh database on each server that `.ci/databases` started."""
 
 import os
+import sqlite3
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 import sqlalchemy as sa
 
 SERVERS = {"postgres": "DAOZHANG_TEST_POSTGRES", "mysql": "DAOZHANG_TEST_MYSQL"}
 ALL_DATABASES = ("sqlite", *SERVERS)
+
+
+def copy_sqlite(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
 
 
 @contextmanager

@@ -137,6 +137,7 @@ async def running_stack(
         settings = parse_settings(table)
         await provision.migrate_ledger(settings.ledger)
         service = callbacks.service = await exits.enter_async_context(Daozhang.open(settings))
+        exits.push_async_callback(service.core.drain, 0)  # With the worker gone, none would finish.
         client = await temporal.connect(settings.temporal)
         if worker:
             await exits.enter_async_context(run_worker(service, client, reconciles=False))
