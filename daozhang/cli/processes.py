@@ -29,12 +29,14 @@ daozhang is ready. Ctrl-C stops it.
   Settings     {directory}/daozhang.toml
   Tokens       {directory}/dev.json
 
-Take a first payment, then open the cashier_url in the answer:
+Sign in to the console with {tokens[ops]}
 
-  curl {at.api}/v1/payments \\
-    -H 'Authorization: Bearer {token}' \\
-    -H 'Content-Type: application/json' \\
-    -d '{{"id":"order-1", "account":"wechat", "scene":"qr", "amount_fen":100, "subject":"Tea"}}'
+In another terminal, take a first payment, then open the cashier_url in the answer:
+
+  export DAOZHANG_URL={at.api}
+  export DAOZHANG_TOKEN={tokens[checkout]}
+  curl $DAOZHANG_URL/v1/payments -H "Authorization: Bearer $DAOZHANG_TOKEN" \\
+    -d '{{"id":"first", "account":"wechat", "scene":"qr", "amount_fen":100, "subject":"Tea"}}'
 """
 
 
@@ -139,10 +141,8 @@ def dev(
 
         configure_logging()
         async with DevStack.open(directory, port, speed) as stack:
-            ready = _DEV_IS_READY.format(
-                at=stack.addresses, directory=directory, token=stack.tokens["checkout"]
-            )
-            typer.echo(ready)
+            facts = {"at": stack.addresses, "directory": directory, "tokens": stack.tokens}
+            typer.echo(_DEV_IS_READY.format(**facts))
             yield
 
     # A caller may be polling for dev.json already, so a stale one goes before the slow imports.

@@ -1,4 +1,4 @@
-"""The examples in docs/integrating.md and the READMEs, run."""
+"""The examples in the READMEs and the guides, run."""
 
 import asyncio
 import os
@@ -7,33 +7,34 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import tomli_w
 
+from daozhang.workers.temporal_cli import find_temporal_cli
 from tests.api.serving import token, with_tokens
+from tests.setup.support import examples
 from tests.support.stack import new_id
 
-ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs" / "integrating.md").read_text()
+GUIDE = "docs/integrating.md"
 PREFIX = new_id("G")[:8]
 
 pytestmark = with_tokens()
 
 
-def examples(language, page=GUIDE, prefix=PREFIX):
+def with_own_ids(language, page=GUIDE, prefix=PREFIX):
     """Each id gets a prefix, since all tests share one Temporal namespace."""
-    guide = re.sub(r"\b(order|refund|commission)-\d", rf"{prefix}\g<0>", page)
-    return re.findall(rf"^```{language}\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
+    ids = re.compile(r"\b(order|refund|commission)-\d")
+    return [ids.sub(rf"{prefix}\g<0>", code) for code in examples(page, language)]
 
 
 async def run(api, directory, *command):
-    """What the command prints, while a buyer pays every WeChat code that it shows."""
+    """What the command prints, while a buyer pays every WeChat code or cashier link in it."""
     env = os.environ | {
         "DAOZHANG_URL": api.url,
         "DAOZHANG_TOKEN": token("checkout"),
         "DAOZHANG_PAYOUT_TOKEN": token("payout"),
+        "TEMPORAL_ADDRESS": api.stack.service.settings.temporal.address,
         "PYTHONUNBUFFERED": "1",
         "no_proxy": "*",
     }
@@ -43,6 +44,8 @@ async def run(api, directory, *command):
     printed = ""
     async for line in process.stdout:
         printed += line.decode()
+        if link := re.fullmatch(r"https://\S+/pay/(\w+)\n", line.decode()):
+            api.stack.pay((await api.stack.service.cashier.order(link[1])).payment)
         for code_url in re.findall(r'weixin://[^"\s]+', line.decode()):
             api.stack.sandbox.pay({"kind": "qr", "code_url": code_url})
     assert await process.wait() == 0, printed
@@ -50,7 +53,7 @@ async def run(api, directory, *command):
 
 
 async def test_the_python_examples_run(api, tmp_path):
-    checkout, *rest = examples("python")
+    checkout, *rest = with_own_ids("python")
     assert len(checkout.splitlines()) <= 10
     (tmp_path / "daozhang.toml").write_text(tomli_w.dumps(api.stack.table))
     (tmp_path / "guide.py").write_text("\n".join([checkout, *rest]))
@@ -71,7 +74,7 @@ async def test_the_python_examples_run(api, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 async def test_the_curl_examples_run(api, tmp_path):
-    printed = await run(api, tmp_path, "sh", "-ec", "\n".join(examples("sh")))
+    printed = await run(api, tmp_path, "sh", "-ec", "\n".join(with_own_ids("sh")))
 
     assert '"type":"payment.paid"' in printed
     refund = await api.stack.service.refunds.get(f"{PREFIX}refund-2001-a")
@@ -79,9 +82,23 @@ async def test_the_curl_examples_run(api, tmp_path):
     assert api.stack.movements() == [("payment", 1800), ("refund", 600)]
 
 
+async def test_the_runbooks_signal_resolves_a_transfer(api, tmp_path):
+    stack, prefix = api.stack, new_id("G")[:8]
+    stack.sandbox.add_fault("alipay", "transfer", "busy_after_commit")
+    stack.sandbox.add_fault("alipay", "transfer_query", "busy")
+    transfer = await stack.reaches(await stack.transfer(f"{prefix}commission-77"), "unknown")
+    _, signal = with_own_ids("sh", "docs/operations.md", prefix)
+
+    await run(
+        api, tmp_path, "sh", "-ec", signal.replace("temporal", '"$0"', 1), find_temporal_cli()
+    )
+
+    assert (await stack.reaches(transfer, "succeeded")).forced
+
+
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
 async def test_the_readmes_checkout_runs(api, tmp_path, readme):
-    (checkout,) = examples("python", (ROOT / readme).read_text(), prefix=new_id("G")[:8])
+    (checkout,) = with_own_ids("python", readme, prefix=new_id("G")[:8])
     assert len(checkout.splitlines()) <= 10
 
     printed = await run(api, tmp_path, sys.executable, "-c", checkout)

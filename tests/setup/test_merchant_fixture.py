@@ -5,18 +5,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-SUITE = """
+from tests.setup.support import examples
+
+AFTERWARDS = """
 from pathlib import Path
 
-def test_an_order_is_paid_though_its_callback_is_lost(daozhang):
-    daozhang.sandbox.add_fault("wechat", "notify", "drop")
-    order = dict(id=daozhang.new_id(), account="wechat", scene="qr", amount_fen=500, subject="Tea")
-    while not daozhang.client.create_payment(**order).checkout:
-        pass
-    assert daozhang.pay(order["id"]).state == "paid"
+def test_faults_end_with_their_test_and_records_stay(daozhang):
     assert [m.amount_fen for m in daozhang.sandbox.books().movements] == [500]
-
-def test_faults_end_with_their_test(daozhang):
     assert daozhang.sandbox.faults().rules == []
     assert daozhang.clients["ops"].list_cases() == []
     Path("url").write_text(daozhang.url)
@@ -24,8 +19,10 @@ def test_faults_end_with_their_test(daozhang):
 
 
 def test_a_merchants_suite_gets_a_stack_that_ends_with_it(tmp_path):
-    (tmp_path / "conftest.py").write_text('pytest_plugins = ["daozhang.testing"]')
-    (tmp_path / "test_shop.py").write_text(SUITE)
+    conftest, test = examples("docs/development.md", "python")
+    (tmp_path / "conftest.py").write_text(conftest)
+    (tmp_path / "test_shop.py").write_text(test + AFTERWARDS)
+    (tmp_path / "segno.py").write_text("raise ImportError('a module of the shop')")
     options = ["--disable-plugin-autoload", "--basetemp", "work"]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True
