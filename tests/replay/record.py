@@ -1,15 +1,18 @@
-"""Records the histories that `test_replay.py` replays: `python -m tests.replay.record`.
+"""Records the histories that `test_replay.py` replays: `python -m tests.replay.record [NAME...]`.
 
 After a release, a history that no longer replays means that payments in flight would stall.
 Patch the workflow then, and record further histories beside these, not in their place.
 """
 
 import asyncio
+import gzip
 import json
+import sys
 import tempfile
 from pathlib import Path
 
 from daozhang.workers.temporal_server import TemporalServer
+from tests.replay import rare_runs
 from tests.stories import test_closing_payments as closing
 from tests.stories import test_creating_payments as creating
 from tests.stories import test_learning_of_payments as learning
@@ -22,7 +25,8 @@ from tests.support.stack import running_stack, until
 
 HISTORIES = Path(__file__).with_name("histories")
 
-# By name: the story to run and its arguments. The name's first word picks the story's workflow.
+# By name: the story to run and its arguments. Unless the story returns a run, the name's first
+# word picks its workflow.
 BRANCHES = {
     "payment_polled": (learning.test_with_no_callback_the_workflow_queries, "wechat"),
     "payment_renumbered": (creating.test_an_unknown_alipay_precreate_takes_a_new_number,),
@@ -57,12 +61,37 @@ BRANCHES = {
     "transfer_cancelled": (transfers.test_a_wechat_transfer_is_cancelled_by_the_channel,),
     "transfer_queued": (controls.test_a_transfer_that_waits_too_long_is_a_case,),
     "transfer_resolved": (operators.test_a_repeated_signal_decides_once,),
+    "transfer_send_crashed": (rare_runs.a_send_is_lost, "crashes"),
+    "transfer_send_timed_out": (rare_runs.a_send_is_lost, "hangs"),
+    "payment_checkout_crashed": (rare_runs.a_checkout_is_lost, "crashes"),
+    "payment_checkout_timed_out": (rare_runs.a_checkout_is_lost, "hangs"),
+    "payment_continued_as_new": (rare_runs.a_buyer_takes_long,),
+    "payment_vetted": (rare_runs.a_restore_forgets_a_payment,),
+    "transfer_vetted": (rare_runs.a_restore_forgets_a_transfer_and_its_vetting_is_lost,),
+    "reconciliation_caught_up": (rare_runs.a_bill_is_late,),
+    "reconciliation_gave_up": (rare_runs.an_older_bill_keeps_crashing,),
 }
+_PACKED = ("payment_continued_as_new",)  # Over a thousand events.
+
+
+def read_history(name):
+    if name in _PACKED:
+        return gzip.decompress((HISTORIES / f"{name}.json.gz").read_bytes()).decode()
+    return (HISTORIES / f"{name}.json").read_text()
+
+
+def write_history(name, events):
+    lines = (json.dumps(anonymous(event), separators=(",", ":")) for event in events)
+    text = '{"events":[\n' + ",\n".join(lines) + "\n]}\n"
+    if name in _PACKED:
+        (HISTORIES / f"{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+    else:
+        (HISTORIES / f"{name}.json").write_text(text)
 
 
 def settings_of(story):
     marks = getattr(story, "pytestmark", [])
-    of_module = story.__globals__["pytestmark"]
+    of_module = story.__globals__.get("pytestmark", [])
     marks = [*marks, *(of_module if isinstance(of_module, list) else [of_module])]
     return next(mark.kwargs for mark in marks if mark.name == "settings")
 
@@ -72,7 +101,7 @@ def anonymous(value):
     if isinstance(value, list):
         return [anonymous(item) for item in value]
     if isinstance(value, dict):
-        private = ("identity", "workerVersion", "binaryChecksum", "buildId")
+        private = ("identity", "workerVersion", "binaryChecksum", "buildId", "stackTrace")
         kept = {key: anonymous(item) for key, item in value.items() if key not in private}
         # A worker's own queue is named after its host.
         return kept | {"taskQueue": {"name": "daozhang"}} if "taskQueue" in kept else kept
@@ -86,26 +115,29 @@ async def events_between_tasks(workflow):
     return tasks[-1].endswith("COMPLETED") and events
 
 
+async def latest_workflow(stack, kind):
+    page = await stack.service.events.page(limit=1000)
+    record_id = [e.data["id"] for e in page.events if e.type.startswith(kind)][-1]
+    return stack.client.get_workflow_handle(f"{kind}/{record_id}")
+
+
 async def record(name, story, *arguments, directory, address):
     ledger_url = f"sqlite:///{directory / name}.db"
     async with running_stack(ledger_url, address, **settings_of(story)) as stack:
-        await story(stack, *arguments)
-        kind = name.partition("_")[0]
-        page = await stack.service.events.page(limit=1000)
-        record_id = [e.data["id"] for e in page.events if e.type.startswith(kind)][-1]
-        workflow = stack.client.get_workflow_handle(f"{kind}/{record_id}")
-        events = await until(lambda: events_between_tasks(workflow))
-    lines = (json.dumps(anonymous(event), separators=(",", ":")) for event in events)
-    (HISTORIES / f"{name}.json").write_text('{"events":[\n' + ",\n".join(lines) + "\n]}\n")
+        run = await story(stack, *arguments) or await latest_workflow(stack, name.partition("_")[0])
+        events = await until(lambda: events_between_tasks(run))
+    write_history(name, events)
 
 
-async def main():
+async def main(names):
+    if unknown := set(names) - set(BRANCHES):
+        sys.exit(f"no such history: {', '.join(sorted(unknown))}")
     HISTORIES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         async with TemporalServer(Path(scratch)) as server:
-            for name, branch in BRANCHES.items():
-                await record(name, *branch, directory=Path(scratch), address=server.address)
+            for name in names:
+                await record(name, *BRANCHES[name], directory=Path(scratch), address=server.address)
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(sys.argv[1:] or list(BRANCHES)))
