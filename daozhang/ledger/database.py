@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from cryptography.fernet import Fernet, MultiFernet
 from sqlalchemy import exc
 
 from daozhang.ledger.columns import KEYRINGS
+from daozhang.ledger.group_commit import GroupCommit
 
 T = TypeVar("T")
 
@@ -42,9 +44,12 @@ class Ledger:
         self._readers = ThreadPoolExecutor(pool_size, "ledger-read")
         # SQLite has one writer anyway, and a queue is fairer and faster than its busy loop.
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else pool_size, "ledger-write")
+        self._group = GroupCommit(self._writers, partial(self._run, write=True))
 
     async def transact(self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work` in one transaction. It runs again if it loses a race, so it only does SQL."""
+        if self._is_sqlite and not self._inline:
+            return await asyncio.wrap_future(self._group.submit(work))
         return await self._dispatch(self._writers, work, write=True)
 
     async def read(self, work: Callable[[sa.Connection], T]) -> T:

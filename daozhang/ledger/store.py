@@ -1,5 +1,6 @@
 """Loads rows in one transaction, and writes back what changed."""
 
+import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
@@ -36,7 +37,7 @@ class Store:
     ) -> list[R]:
         names = _names(TABLES[row_type])
         found = []
-        for values_read in self.connection.execute(statement, values):
+        for values_read in self.connection.execute(statement, values).all():
             stored = dict(zip(names, values_read, strict=True))
             row = row_type(**stored)
             self._loaded[row] = stored
@@ -87,7 +88,13 @@ class Store:
 
 @cache
 def _names(table: sa.Table) -> tuple[str, ...]:
-    return tuple(str(column.name) for column in table.c)
+    # Interned, since a constructor matches forty keywords several times as fast by identity.
+    return tuple(sys.intern(str(column.name)) for column in table.c)
+
+
+@cache
+def _key_names(table: sa.Table) -> tuple[str, ...]:
+    return tuple(table.primary_key.columns.keys())
 
 
 @cache
@@ -115,4 +122,4 @@ def _has_key(table: sa.Table) -> list[sa.ColumnElement[bool]]:
 
 
 def _key_of(row: Any) -> dict[str, Any]:
-    return {f"key_{c.name}": getattr(row, c.name) for c in TABLES[type(row)].primary_key}
+    return {f"key_{name}": getattr(row, name) for name in _key_names(TABLES[type(row)])}
