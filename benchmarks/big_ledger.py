@@ -118,6 +118,7 @@ def _payouts(sql: sqlite3.Connection, sealed: str) -> None:
         state="payout_state",
         terms=sealed,
         queued_at="at",
+        left_at="at",
         next_check_at=f"iif(payout_state = 'succeeded', NULL, at + {365 * DAY})",
         open_cases=_UNKNOWN,
         payment_id="iif(payout = 'refund', id, NULL)",

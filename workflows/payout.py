@@ -6,18 +6,13 @@ Nothing here fails a payout. Only the ledger does, on a query begun with no send
 from abc import abstractmethod
 from typing import ClassVar
 
-from daozhang.model.cases import Reason
+from daozhang.model.cases import FOR_REFUSAL, Reason
 from daozhang.model.outcomes import Cause, PayoutStatus
 from daozhang.model.standing import Call, Finding, PayoutStanding, Step
 from daozhang.model.states import ChannelName, Kind
 from daozhang.model.timing import nth_gap
 from daozhang.workflows.flow import Flow, said
 
-_NEEDS_A_PERSON = {
-    Cause.BALANCE: Reason.BALANCE_SHORT,
-    Cause.QUOTA: Reason.QUOTA_REACHED,
-    Cause.CONFIGURATION: Reason.CONFIGURATION,
-}
 _A_PERSON_HAS_IT = frozenset({Reason.MISMATCH, Reason.CONTRADICTED, Reason.AWAITING_OPERATOR})
 _EAGER_CALLS = 6  # Three rounds of query and cancel; after that, the usual gaps.
 _CANCELLABLE = (PayoutStatus.ACCEPTED, PayoutStatus.AWAITING_PAYEE)
@@ -113,8 +108,8 @@ class PayoutFlow(Flow[PayoutStanding]):
             return Reason.QUEUED_TOO_LONG if too_long else None
         queried = attempt.finding not in (Finding.SENT, Finding.NONE)
         unfunded = payout.status in (None, PayoutStatus.ACCEPTED)
-        if queried and unfunded and payout.refusal in _NEEDS_A_PERSON:
-            return _NEEDS_A_PERSON[payout.refusal]
+        if queried and unfunded and payout.refusal in FOR_REFUSAL:
+            return FOR_REFUSAL[payout.refusal]
         if payout.doubt_since is not None and payout.doubts >= self.timing.tries_before_case:
             return Reason.PAYOUT_UNKNOWN if now >= payout.doubt_since + self.patience() else None
         began = max(payout.first_sent_at or 0, attempt.since)

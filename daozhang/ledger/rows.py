@@ -20,6 +20,8 @@ from daozhang.model.states import (
     Scene,
 )
 
+NOT_YET = 1e11  # Later than any instant, and unlike NULL it falls in one range of an index.
+
 
 @dataclass(kw_only=True, eq=False)
 class Case:
@@ -97,6 +99,7 @@ class PaymentAttempt(Attempt):
     checkout_expires_at: float | None = None
     cancel_at: float | None = None
     cancel_refused: bool = False
+    emptied: bool = False  # The channel says that all of it has gone back.
     paid_at: float | None = None
     payer_id: Key | None = None
     payer_paid_fen: int | None = None
@@ -107,6 +110,11 @@ class PaymentAttempt(Attempt):
     @property
     def is_barcode(self) -> bool:
         return self.scene is Scene.BARCODE
+
+    @property
+    def took_other_money(self) -> bool:
+        """Whether money came that only operators can count: another amount, or refunded."""
+        return not self.cancel_at and (self.disputed or self.state is AttemptState.REVERSED)
 
     @property
     def is_live(self) -> bool:
@@ -123,6 +131,10 @@ class PayoutAttempt(Attempt):
     status: PayoutStatus | None = None  # As the channel last reported it.
     dead: bool = False  # A query proved that this number will never pay.
     confirmation: Sealed | None = None
+
+    @property
+    def is_unfunded(self) -> bool:
+        return self.status in (None, PayoutStatus.ACCEPTED)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -158,7 +170,6 @@ class Payment(RecordBase):
     paid_attempt: int | None = None
     reserved_fen: int = 0  # Refunds that succeeded or may yet.
     refunded_fen: int = 0
-    emptied: bool = False  # The channel says that all of it has gone back.
     replaces: Key | None = None
     replaced_by: Key | None = None
     plan_at: float = 0
@@ -187,7 +198,8 @@ class Payment(RecordBase):
 
     @property
     def refundable_fen(self) -> int:
-        if self.paid_attempt is None or self.emptied:
+        paid = self.paying_attempt
+        if paid is None or paid.emptied or paid.disputed:
             return 0
         return max(0, self.amount_fen - self.reserved_fen)
 
@@ -200,6 +212,7 @@ class Payout(RecordBase):
     state: PayoutState
     terms: Sealed  # The caller's request.
     queued_at: float  # When it was created or last retried.
+    left_at: float = NOT_YET  # When its money left. Until then it counts against each day's cap.
     retries: int = 0
     failure: Json | None = None
     not_before: float = 0
@@ -250,6 +263,7 @@ class Send:
 class AccountSwitch:
     account: Key
     paused: bool = False
+    numbering: Json | None = None  # The settings that make its channel numbers, as first seen.
 
 
 @dataclass(kw_only=True, eq=False)

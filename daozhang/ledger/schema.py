@@ -65,6 +65,7 @@ payouts = table_of(
     index("next_check_at"),
     index("payment_id"),
     index("account", "kind", "queued_at"),
+    index("account", "kind", "left_at"),
 )
 payout_attempts = _attempts(rows.PayoutAttempt, "payout_attempts", "first_sent_at")
 sends = table_of(rows.Send, "sends", ("kind", "record_id", "ordinal", "sequence"))

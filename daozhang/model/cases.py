@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from daozhang.model.outcomes import Cause
+
 
 class Reason(StrEnum):
     CREATE_UNKNOWN = "create_unknown"
@@ -32,6 +34,13 @@ class Reason(StrEnum):
     BILL_DUPLICATE_LINE = "bill_duplicate_line"
     BILL_REFUNDED_ELSEWHERE = "bill_refunded_elsewhere"
 
+
+# The refusals of a payout that only a person can cure.
+FOR_REFUSAL = {
+    Cause.BALANCE: Reason.BALANCE_SHORT,
+    Cause.QUOTA: Reason.QUOTA_REACHED,
+    Cause.CONFIGURATION: Reason.CONFIGURATION,
+}
 
 # These describe a condition that lasts, so they end with it and cannot be closed by hand.
 SELF_CLOSING = frozenset(

@@ -86,6 +86,10 @@ class TradeStatus(StrEnum):
     REVERSED = "reversed"  # Was paid, and all of it has gone back.
     CLOSED = "closed"  # Cannot be paid any more, with no sign that it ever was.
 
+    @property
+    def shows_money(self) -> bool:
+        return self in (TradeStatus.PAID, TradeStatus.REFUNDED, TradeStatus.REVERSED)
+
 
 @dataclass(frozen=True)
 class Trade:

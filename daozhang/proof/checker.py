@@ -48,6 +48,10 @@ def check(
 Findings = Iterator[tuple[str, str]]
 
 
+def _is_proved_and_undisputed(payout: rows.Payout) -> bool:
+    return payout.state == "succeeded" and not (payout.forced or payout.cases)
+
+
 class _Checker:
     def __init__(self, truth: Truth, claims: Claims, approvals: int) -> None:
         self.truth, self.claims, self.approvals = truth, claims, approvals
@@ -56,8 +60,12 @@ class _Checker:
         self.refunds: dict[tuple[str | None, int | None], list[rows.Payout]] = defaultdict(list)
         for payout in claims.payouts:
             self.refunds[payout.payment_id, payout.payment_attempt].append(payout)
-        # An operator who closes a case has taken the money in hand.
-        attended = [case for case in claims.cases if case.closed_at is None or case.closed_by]
+        # An operator who closes a case, having had time to see it, has taken the money in hand.
+        attended = [
+            case
+            for case in claims.cases
+            if case.closed_at is None or (case.closed_by and case.closed_at > case.opened_at)
+        ]
         self.attended = {(case.kind, case.record_id, case.reason) for case in attended}
         self.strays = {case.evidence.get("number") for case in attended if case.kind is None}
 
@@ -210,6 +218,9 @@ class _Checker:
             succeeded = sum(r.amount_fen for r in refunds if r.state == "succeeded")
             if paying and paying.way and payment.refunded_fen != succeeded:
                 yield name, f"says {payment.refunded_fen} fen refunded, its refunds {succeeded}"
+            proved_fen = sum(r.amount_fen for r in refunds if _is_proved_and_undisputed(r))
+            if paying and proved_fen > self.truth.refunded_fen[key_of(paying)]:
+                yield name, f"its refunds claim {proved_fen} fen, more than went back"
 
     def nothing_is_forgotten(self) -> Findings:
         for record in self.claims.records.values():

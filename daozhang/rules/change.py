@@ -18,6 +18,7 @@ from daozhang.ledger.rows import (
     Record,
     Recovery,
 )
+from daozhang.ledger.schema import payouts
 from daozhang.ledger.store import Store
 from daozhang.model.cases import Reason
 from daozhang.model.errors import Problem
@@ -44,6 +45,9 @@ _BOOKKEEPING = frozenset(
     }
 )
 _KEY_LENGTH = 191
+_PAYMENT_OF = sa.select(payouts.c.payment_id).where(
+    payouts.c.kind == Kind.REFUND, payouts.c.id == sa.bindparam("id")
+)
 
 
 class IllegalMove(Exception):
@@ -92,8 +96,8 @@ class Change:
         return payout
 
     def payment_of_refund(self, refund_id: str) -> str | None:
-        unlocked = Store(self.store.connection).get(Payout, kind=Kind.REFUND, id=refund_id)
-        return unlocked.payment_id if unlocked else None
+        payment_id: str | None = self.store.connection.scalar(_PAYMENT_OF, {"id": refund_id})
+        return payment_id
 
     def payment(self, payment_id: str) -> Payment:
         if payment := self.find_payment(payment_id):
@@ -122,10 +126,14 @@ class Change:
                 (case for case in cases if case.closed_at is None), key=lambda c: c.opened_at
             )
 
+    def recent_recovery(self) -> Recovery | None:
+        """While there is one, an id that the ledger lacks may have been used before a restore."""
+        recovery = Store(self.store.connection).get(Recovery, id=1)
+        return recovery if recovery and self.now < recovery.until else None
+
     def add(self, record: Record, *, announce: bool = True) -> None:
         self._records[record.ref] = self.store.add(record)
-        recovery = Store(self.store.connection).get(Recovery, id=1)
-        if recovery and self.now < recovery.until:  # The id may have been used before a restore.
+        if recovery := self.recent_recovery():
             record.version = recovery.first_version
             record.vet_at = None if record.is_final else max(self.now, recovery.quiet_at)
         if announce:

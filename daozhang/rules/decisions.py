@@ -97,6 +97,7 @@ def resolve(change: Change, record: Record, resolution: Resolution, by: Operator
             "outcome": outcome,
             "reason": reason,
             "proposed_by": by.name,
+            "proposed_at": change.now,
             "approved_by": [],
         }
         _second(change, record, by)
@@ -153,6 +154,9 @@ def weigh_proposal(change: Change, record: Record) -> None:
 
     if outcome == record.state:
         return conclude(DONE, f"the channel confirms that it is {outcome}")
+    for case in record.cases:  # Forcing closes these, so the proposer must have known of them.
+        if case.opened_at > proposal["proposed_at"] and case.reason not in SELF_CLOSING:
+            return conclude(REFUSED, f"a {case.reason} case has opened since; read it first")
     if any(a.recheck_at is not None and a.recheck_at <= change.now for a in record.attempts):
         return None
     if objection := _objection(change, record, outcome):
@@ -201,10 +205,8 @@ def _objection(change: Change, record: Record, outcome: str) -> str | None:
 
 
 def _may_be_paid(attempt: PaymentAttempt) -> bool:
-    if attempt.cancel_at:
-        return False
     unanswered = attempt.is_watched and attempt.finding is Finding.UNANSWERED
-    return unanswered or attempt.disputed or attempt.state is AttemptState.REVERSED
+    return attempt.took_other_money or (unanswered and not attempt.cancel_at)
 
 
 def _payout_objection(change: Change, payout: Payout, outcome: str) -> str | None:
@@ -238,13 +240,7 @@ def _close_disputes(change: Change, record: Record, by: str, reason: str) -> Non
 def _force_payment(change: Change, payment: Payment, state: PaymentState) -> None:
     was_forced_paid = payment.state is PaymentState.PAID
     for attempt in payment.attempts:
-        taken = attempt.disputed or (
-            attempt.state is AttemptState.REVERSED and not attempt.cancel_at
-        )
-        if taken and state is PaymentState.PAID and payment.paid_attempt is None:
-            attempts.enter(change, attempt, AttemptState.PAID)
-            payment.paid_attempt = attempt.ordinal
-        elif attempt.is_live:
+        if attempt.is_live:
             attempts.enter(change, attempt, AttemptState.ABANDONED)
     change.move(payment, state, overrule=was_forced_paid)
 

@@ -171,6 +171,9 @@ def _switch(change: Change, payment: Payment, request: PaymentRequest) -> Placem
 def request_close(change: Change, payment_id: str) -> Payment:
     payment = change.find_payment(payment_id)
     if payment is None:  # The create may still be on its way, and must then be refused.
+        if change.recent_recovery():
+            detail = f"the restored ledger lacks {payment_id!r}, which may be paid; create it again"
+            raise Problem("attempt_unresolved", detail, retry_after=60)
         payment = _new_payment(
             change, payment_id, PaymentState.CLOSED, account="", amount_fen=0, metadata={}
         )

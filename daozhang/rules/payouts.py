@@ -24,6 +24,7 @@ DEAD = {
     PayoutStatus.RETURNED: PayoutState.RETURNED,
 }
 _CAN_BE_TOPPED_UP = (Cause.BALANCE, Cause.QUOTA)
+_SILENT_GAPS = 4  # A day, by default.
 
 
 def move(change: Change, payout: Payout, state: PayoutState, *, overrule: bool = False) -> None:
@@ -31,6 +32,8 @@ def move(change: Change, payout: Payout, state: PayoutState, *, overrule: bool =
         change.move(payout, state, overrule=overrule)
     if state not in UNPAID_PAYOUT_STATES:
         payout.failure = None
+    if payout.is_final or state is PayoutState.AWAITING_PAYEE:
+        payout.left_at = min(payout.left_at, change.now)
 
 
 def hold_on(change: Change, payout: Payout) -> str | None:
@@ -100,7 +103,7 @@ def is_unfinished_at_channel(attempt: PayoutAttempt) -> bool:
         lost_package = attempt.status is PayoutStatus.AWAITING_PAYEE and not attempt.confirmation
         return attempt.status is PayoutStatus.ACCEPTED or lost_package
     if attempt.finding is Finding.NOT_FOUND:
-        return attempt.status in (None, PayoutStatus.ACCEPTED)
+        return attempt.is_unfunded
     return attempt.finding in (Finding.NONE, Finding.NOT_SENT)
 
 
@@ -148,7 +151,7 @@ def record_side_call(
 def record_query(
     change: Change, payout: Payout, attempt: PayoutAttempt, ticket: Ticket, outcome: PayoutOutcome
 ) -> None:
-    awaits_send = attempt.finding is Finding.NONE
+    awaits_send, was_owed = attempt.finding is Finding.NONE, attempt.recheck_at is not None
     sends.note_query(change, attempt, ticket, outcome)
     if awaits_send and attempt.finding is Finding.UNANSWERED:
         attempt.finding = Finding.NONE  # Or a first send or a retry would wait for a later query.
@@ -162,7 +165,17 @@ def record_query(
         _doubt(change, payout)
         if payout.state is PayoutState.SUBMITTING and attempt.refusal is None:
             move(change, payout, PayoutState.UNKNOWN)
-    if payout.watch_until is not None and ticket.began >= payout.watch_until:
+    _keep_watch(change, payout, ticket, isinstance(outcome, PayoutReport | NotFound), was_owed)
+
+
+def _keep_watch(
+    change: Change, payout: Payout, ticket: Ticket, answered: bool, was_owed: bool
+) -> None:
+    """A final payout is queried for a reason, such as word of a bounce, so silence is no end."""
+    if payout.is_final and was_owed and not answered:
+        payout.watch_until = payout.watch_until or change.now
+    extension = 0 if answered else _SILENT_GAPS * change.timing.final_gap_max
+    if payout.watch_until is not None and ticket.began >= payout.watch_until + extension:
         payout.watch_until = None
 
 

@@ -9,7 +9,7 @@ from daozhang.model.cases import ADVICE
 from daozhang.model.clock import in_beijing
 from daozhang.model.outcomes import Cause
 from daozhang.model.standing import Headline
-from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState
+from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState, RefundOrigin
 from daozhang.rules.context import Context
 
 
@@ -52,7 +52,8 @@ def _record_fields(record: rows.Record) -> dict[str, Any]:
 
 def payment_view(context: Context, payment: rows.Payment, now: float) -> views.Payment:
     refunds_in_flight = payment.reserved_fen - payment.refunded_fen
-    refunded_fen = payment.amount_fen - refunds_in_flight if payment.emptied else 0
+    paid = payment.paying_attempt
+    refunded_fen = payment.amount_fen - refunds_in_flight if paid and paid.emptied else 0
     return views.Payment(
         **_record_fields(payment),
         subject=payment.subject,
@@ -112,6 +113,7 @@ def may_be_retried(payout: rows.Payout) -> bool:
     """The same request cannot do better after a fault in its payee or its parameters."""
     return (
         payout.state is PayoutState.FAILED
+        and payout.origin is not RefundOrigin.PORTAL
         and payout.failure is not None
         and payout.failure["cause"] not in (Cause.PAYEE, Cause.PARAMETER)
     )

@@ -80,6 +80,9 @@ def adopt_retry(change: Change, payout: Payout, request: Frozen, report: PayoutR
     if any(attempt.number == report.number for attempt in payout.attempts):
         return
     payout.current.dead = True
+    if payout.kind is Kind.REFUND:
+        paid = refunds.refunded_attempt(change, payout)
+        refunds.reclaim_from_portal(change, paid, report.number, payout.id, payout.amount_fen)
     attempt = refunds.add_payout_attempt(
         change, payout, payout.current.merchant, report.number, request
     )
@@ -91,11 +94,20 @@ def adopt_retry(change: Change, payout: Payout, request: Frozen, report: PayoutR
     payouts.record_report(change, payout, attempt, report)
 
 
+def _last_look(change: Change, record: Record) -> float:
+    """A forgotten Alipay code leaves no trace until it is scanned, and works until its expiry."""
+    recovery = change.recent_recovery()
+    if isinstance(record, Payment) and recovery and record.created_at < recovery.quiet_at:
+        return record.expires_at + change.timing.horizon + change.timing.expiry_margin
+    return 0
+
+
 def conclude(change: Change, record: Record, *, all_answered: bool) -> None:
     if record.vet_at is None:
         return
     if all_answered:
-        record.vet_at, record.vet_tries = None, 0
+        last_look = _last_look(change, record)
+        record.vet_at, record.vet_tries = last_look if last_look > change.now else None, 0
         change.close_cases(record, Reason.RECOVERY_UNKNOWN)
         if isinstance(record, Payout) and not record.is_final:
             decisions.ask_channel(change, record)  # What was put off can now be decided.

@@ -71,7 +71,8 @@ def request_refund(change: Change, request: RefundRequest) -> Payout:
     if paid is None:
         detail = f"the channel has not confirmed any money for payment {payment.id!r}"
         raise Problem("payment_not_paid", detail, field="payment_id")
-    if not _reclaim_from_portal(change, paid, request):
+    number = change.context.account(paid.account).number_for(Kind.REFUND, request.id, 1)
+    if not reclaim_from_portal(change, paid, number, request.id, request.amount_fen):
         require_refundable(payment, request.amount_fen)
     return _add_refund(
         change,
@@ -85,17 +86,18 @@ def request_refund(change: Change, request: RefundRequest) -> Payout:
     )
 
 
-def _reclaim_from_portal(change: Change, paid: PaymentAttempt, request: RefundRequest) -> bool:
+def reclaim_from_portal(
+    change: Change, paid: PaymentAttempt, number: str, refund_id: str, amount_fen: int
+) -> bool:
     """After a restore from backup, a refund of ours may have been taken for one from the portal."""
-    number = change.context.account(paid.account).number_for(Kind.REFUND, request.id, 1)
     twin = change.find_payout(Ref(Kind.REFUND, _portal_id(paid, number)))
     if twin is None:
         return False
     if twin.current.status is not None:
-        require_same(twin, amount_fen=(twin.amount_fen, request.amount_fen))
+        require_same(twin, amount_fen=(twin.amount_fen, amount_fen))
     _book(change, twin, -1)
     change.close_cases(twin, *Reason)
-    change.note(twin, "state", "reclaimed", request.id)
+    change.note(twin, "state", "reclaimed", refund_id)
     change.forget(twin)
     return True
 

@@ -1,7 +1,7 @@
 """An explicit retry of a failed payout. A new number needs proof that the old one is dead."""
 
 from daozhang.channels.base import Frozen
-from daozhang.ledger.rows import Payout
+from daozhang.ledger.rows import NOT_YET, Payout
 from daozhang.model.cases import Reason
 from daozhang.model.errors import Problem
 from daozhang.model.outcomes import PayoutStatus
@@ -13,9 +13,11 @@ from daozhang.rules.change import Change
 
 def needs_retry(payout: Payout) -> bool:
     """False for the repeat of a retry that has begun. Raises where there can be none."""
-    if presenting.may_be_retried(payout) and payout.origin is not RefundOrigin.PORTAL:
+    if presenting.may_be_retried(payout):
         return True
-    if payout.state is PayoutState.FAILED and payout.failure:
+    if payout.origin is RefundOrigin.PORTAL:
+        why = "it was made in the merchant portal"
+    elif payout.state is PayoutState.FAILED and payout.failure:
         why = f"it failed with {payout.failure['code']}, which the same request cannot cure"
     elif payout.retries:
         return False
@@ -67,7 +69,7 @@ def retry(change: Change, seen: Payout, asked_at: float, number: str, request: F
     else:
         refunds.add_payout_attempt(change, payout, attempt.merchant, number, request)
     payout.retries += 1
-    payout.queued_at = change.now
+    payout.queued_at, payout.left_at = change.now, NOT_YET
     payout.forced, payout.watch_until, payout.cancel_wanted = False, None, False
     change.close_cases(payout, Reason.AUTO_REFUND_FAILED)
     unapproved = (

@@ -1,18 +1,13 @@
 """What follows from a record's new facts. It runs on every record before a change is saved."""
 
 from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Record
-from daozhang.model.cases import SELF_CLOSING, Reason
-from daozhang.model.outcomes import Cause, PayoutStatus
+from daozhang.model.cases import FOR_REFUSAL, SELF_CLOSING, Reason
+from daozhang.model.outcomes import PayoutStatus
 from daozhang.model.states import AttemptState, PaymentState, PayoutState
 from daozhang.rules import attempts, decisions, payouts
 from daozhang.rules.change import Change
 
 _SILENT_CHANNEL = (Reason.CREATE_UNKNOWN, Reason.CLOSE_UNKNOWN, Reason.TILL_UNKNOWN)
-_REFUSALS = {
-    Reason.BALANCE_SHORT: Cause.BALANCE,
-    Reason.QUOTA_REACHED: Cause.QUOTA,
-    Reason.CONFIGURATION: Cause.CONFIGURATION,
-}
 
 
 def settle(change: Change, record: Record) -> None:
@@ -37,7 +32,7 @@ def _settle_payment(change: Change, payment: Payment) -> None:
         change.move(payment, PaymentState.CLOSED)
     unproved = held or any(a.is_watched or a.given_up for a in payment.attempts)
     if payment.forced and payment.paid_attempt is None and not unproved:
-        _confirm_unpaid(change, payment)
+        _conclude_forced(change, payment)
     if not any(attempt.escalated for attempt in payment.attempts):
         change.close_cases(payment, *_SILENT_CHANNEL)
     if payment.is_final:
@@ -46,8 +41,15 @@ def _settle_payment(change: Change, payment: Payment) -> None:
         payment.poll_at = None
 
 
-def _confirm_unpaid(change: Change, payment: Payment) -> None:
-    """The channel has ended every attempt of a forced payment without taking money."""
+def _conclude_forced(change: Change, payment: Payment) -> None:
+    """The channel has ended every attempt of a forced payment, and none paid it by itself."""
+    for attempt in reversed(payment.attempts if payment.state is PaymentState.PAID else []):
+        # Money that had all gone back before the buyer tried again is not what operators meant.
+        superseded = attempt.emptied and attempt is not payment.attempts[-1]
+        if attempt.took_other_money and not superseded:
+            attempts.enter(change, attempt, AttemptState.PAID)
+            payment.paid_attempt, payment.account = attempt.ordinal, attempt.account
+            return
     payment.forced = False
     if payment.state is PaymentState.PAID:
         detail = "Operators said it was paid, but the channel has closed it unpaid."
@@ -66,9 +68,7 @@ def _settle_payout(change: Change, payout: Payout) -> None:
 
 def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
     attempt = payout.current
-    if reason is Reason.AWAITING_OPERATOR:
-        return payout.proposal is not None
-    if reason in (Reason.RECOVERY_UNKNOWN, Reason.WORKFLOW_STALLED):
+    if reason in (Reason.AWAITING_OPERATOR, Reason.RECOVERY_UNKNOWN, Reason.WORKFLOW_STALLED):
         return True  # Whatever ends these closes them.
     if payout.is_final:
         return False
@@ -82,8 +82,8 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
         case Reason.REFUND_TO_MERCHANT:
             return attempt.status is PayoutStatus.TO_MERCHANT
         case Reason.BALANCE_SHORT | Reason.QUOTA_REACHED | Reason.CONFIGURATION:
-            unfunded = attempt.status in (None, PayoutStatus.ACCEPTED)
-            return unfunded and attempt.refusal_cause in (None, _REFUSALS[reason])
+            cause = attempt.refusal_cause
+            return attempt.is_unfunded and (cause is None or FOR_REFUSAL.get(cause) is reason)
     return True
 
 
@@ -97,6 +97,6 @@ def escalate(change: Change, record: Record, attempt: Attempt, reason: Reason) -
     elif isinstance(record, Payout) and not _still_holds(change, record, reason):
         return
     refusal = attempt.refusal or {}
-    code = refusal["code"] if reason in _REFUSALS and refusal else attempt.code
+    code = refusal["code"] if reason in FOR_REFUSAL.values() and refusal else attempt.code
     detail = f"{attempt.number}: the last answer was {code}." if code else "Nothing was sent yet."
     change.open_case(record, reason, detail, number=attempt.number, code=code, calls=attempt.calls)

@@ -40,13 +40,9 @@ def record_trade(change: Change, payment: Payment, attempt: PaymentAttempt, trad
     attempt.seen = True
 
 
-def _shows_money(trade: Trade) -> bool:
-    return trade.status in (TradeStatus.PAID, TradeStatus.REFUNDED, TradeStatus.REVERSED)
-
-
 def _has_our_amount(payment: Payment, trade: Trade) -> bool:
     if trade.amount_fen is None:
-        return not _shows_money(trade)
+        return not trade.status.shows_money
     return trade.amount_fen == payment.amount_fen
 
 
@@ -54,7 +50,7 @@ def _record_mismatch(
     change: Change, payment: Payment, attempt: PaymentAttempt, trade: Trade
 ) -> None:
     attempt.finding = Finding.UNANSWERED  # It says nothing about our order.
-    if _shows_money(trade) and not attempt.disputed:
+    if trade.status.shows_money and not attempt.disputed:
         attempt.disputed = True
         detail = f"The channel took {trade.amount_fen} fen under {attempt.number}."
         change.open_case(
@@ -90,7 +86,7 @@ def _record_closed(change: Change, payment: Payment, attempt: PaymentAttempt) ->
         enter(change, attempt, AttemptState.REVERSED if attempt.paid_at else AttemptState.CLOSED)
     elif attempt is payment.paying_attempt:
         rules = change.context.account(attempt.account).channel.rules
-        payment.emptied |= rules.closed_after_paid_means_refunded
+        attempt.emptied |= rules.closed_after_paid_means_refunded
 
 
 def remember_payer(change: Change, attempt: PaymentAttempt, trade: Trade) -> None:
@@ -146,8 +142,8 @@ def _record_refunded(
     change: Change, payment: Payment, attempt: PaymentAttempt, trade: Trade
 ) -> None:
     all_returned = trade.status is TradeStatus.REVERSED
+    attempt.emptied |= all_returned
     if attempt.state in _MONEY_IS_SETTLED:
-        payment.emptied |= all_returned and attempt is payment.paying_attempt
         return
     remember_payer(change, attempt, trade)
     enter(change, attempt, AttemptState.REVERSED)

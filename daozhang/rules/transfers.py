@@ -16,10 +16,10 @@ from daozhang.rules.context import Account
 from daozhang.rules.repeats import require_same
 from daozhang.rules.sends import ask_again
 
-_QUEUED_SINCE = sa.select(sa.func.sum(payouts_table.c.amount_fen)).where(
+_OF_THE_DAY = sa.select(sa.func.sum(payouts_table.c.amount_fen)).where(
     payouts_table.c.account == sa.bindparam("account"),
     payouts_table.c.kind == Kind.TRANSFER,
-    payouts_table.c.queued_at >= sa.bindparam("since"),
+    payouts_table.c.left_at >= sa.bindparam("since"),
     payouts_table.c.state.not_in(sorted(UNPAID_PAYOUT_STATES)),
 )
 
@@ -50,7 +50,7 @@ def require_within_caps(change: Change, account: Account, amount_fen: int) -> No
     if amount_fen > caps.transfer_max_fen:
         raise _over_limit("transfer_max_fen", caps.transfer_max_fen, "one transfer")
     today = {"account": account.name, "since": start_of_day(in_beijing(change.now).date())}
-    so_far = int(change.store.connection.execute(_QUEUED_SINCE, today).scalar() or 0)
+    so_far = int(change.store.connection.execute(_OF_THE_DAY, today).scalar() or 0)
     if so_far + amount_fen > caps.transfer_daily_max_fen:
         raise _over_limit("transfer_daily_max_fen", caps.transfer_daily_max_fen, "one day")
 
@@ -65,8 +65,14 @@ def request_transfer(change: Change, request: TransferRequest, frozen: Frozen) -
     lock_account(change, account.name)
     if transfer := find_repeat(change, request):
         return transfer
-    require_within_caps(change, account, request.amount_fen)
     needs_approval = request.amount_fen > account.settings.transfer_approval_above_fen
+    try:
+        require_within_caps(change, account, request.amount_fen)
+    except Problem:
+        if request.amount_fen > account.settings.transfer_max_fen or not change.recent_recovery():
+            raise
+        # It may have been paid before a restore, and a refusal would invite a new id.
+        needs_approval = True
     transfer = Payout(
         kind=Kind.TRANSFER,
         id=request.id,

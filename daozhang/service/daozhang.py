@@ -3,19 +3,18 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from random import Random, SystemRandom
 from typing import Self
 
 import httpx
-import sqlalchemy as sa
 
 from daozhang.channels.build import build_channel
 from daozhang.channels.http import network_transport
 from daozhang.config.settings import LedgerSettings, Settings, SettingsError
-from daozhang.ledger import migrate, schema
+from daozhang.ledger import migrate
 from daozhang.ledger.database import Ledger
 from daozhang.model.clock import Clock
+from daozhang.rules import accounts_in_use
 from daozhang.rules.context import Account, Context
 from daozhang.service import temporal
 from daozhang.service.calls import Calls
@@ -59,16 +58,6 @@ def build_context(
     return Context(settings, accounts, settings.timing.scaled(settings.speed), clock, random)
 
 
-def _require_accounts_in_use(settings: Settings, connection: sa.Connection) -> None:
-    for table in (schema.payments, schema.payouts):
-        unfinished = sa.select(table.c.account).where(table.c.next_check_at > 0).distinct()
-        for name in set(connection.scalars(unfinished)) - {*settings.accounts, ""}:
-            raise SettingsError(
-                f"accounts.{name}: is missing, but the ledger has unfinished {table.name} under "
-                "that name; put it back until they have ended"
-            )
-
-
 class Daozhang:
     """Every method is safe to repeat, and raises `Problem` for a request that it refuses."""
 
@@ -103,10 +92,11 @@ class Daozhang:
                 raise SettingsError(
                     "the ledger's schema is not this release's; run `daozhang migrate`"
                 )
-            await ledger.read(partial(_require_accounts_in_use, settings))
             client = await temporal.connect(settings.temporal, lazy=True)
             starter = temporal.TemporalStarter(client, settings.temporal.task_queue, context.timing)
             service = cls(context, ledger, starter)
             stack.push_async_callback(service.core.drain, _DRAIN_SECONDS)
+            await service.core.read(accounts_in_use.require_present)
+            await service.core.change(accounts_in_use.pin_numbering)
             await service.webhooks.register()
             yield service

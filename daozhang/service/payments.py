@@ -5,7 +5,7 @@ from functools import partial
 
 from daozhang.ledger import rows
 from daozhang.model.errors import Problem, invalid
-from daozhang.model.outcomes import NotFound, Trade, TradeStatus
+from daozhang.model.outcomes import NotFound, Trade
 from daozhang.model.requests import ImportRequest, PaymentRequest
 from daozhang.model.states import AttemptState, Kind, PaymentState, Ref
 from daozhang.model.views import Payment
@@ -120,8 +120,7 @@ class Payments:
         if not isinstance(trade, Trade | NotFound):
             detail = f"the channel did not say whether {request.number} is paid"
             raise Problem("unavailable", detail, retry_after=5)
-        was_paid = (TradeStatus.PAID, TradeStatus.REFUNDED, TradeStatus.REVERSED)
-        if isinstance(trade, NotFound) or trade.status not in was_paid:
+        if isinstance(trade, NotFound) or not trade.status.shows_money:
             found = "no such trade" if isinstance(trade, NotFound) else f"it {trade.status}"
             raise Problem(
                 "not_paid", f"{request.number}: the channel shows {found}", field="number"

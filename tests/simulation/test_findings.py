@@ -6,9 +6,8 @@ import pytest
 
 from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
-from daozhang.model.errors import Problem
-from daozhang.model.outcomes import Answer, NotFound, PayoutReport, PayoutStatus
-from daozhang.model.requests import RefundRedirection, Resolution
+from daozhang.model.outcomes import NotFound, PayoutReport, PayoutStatus
+from daozhang.model.requests import RefundRedirection
 from daozhang.model.states import Kind
 from daozhang.sandbox import Switches
 from daozhang.workflows.payout import TransferFlow
@@ -16,47 +15,15 @@ from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT, TRANSFER
 from tests.simulation.faults import PlannedFaults
 from tests.simulation.flows import REFUND, paid
-from tests.simulation.world import simulate
-
-
-def keeps_the_promises(script, **how):
-    result = simulate(script, **how)
-    assert not result.violations, result.story
-    return result
-
-
-async def paid_order(world, account="wechat"):
-    await paid(world, account)
-    await act.reaches(world, PAYMENT, "paid")
-
-
-def answer_with(world, account, method, outcome):
-    """Have a channel say what the sandbox never would. Returns the way to stop it."""
-
-    async def answer(_):
-        return Answer(outcome)
-
-    channel = world.service.core.context.accounts[account].channel
-    setattr(channel, method, answer)
-    return lambda: delattr(channel, method)
-
-
-async def refusal_of(request):
-    try:
-        await request
-    except Problem as problem:
-        return problem.code
-    raise AssertionError("the request was not refused")
-
-
-def resolve(world, ref, outcome, operator="an"):
-    return world.service.operations.resolve(ref, Resolution(outcome=outcome, reason="x"), operator)
-
-
-async def closed_refund(world):
-    await paid_order(world)
-    world.sandbox.set_refund_result("closed", REFUND.id)
-    await act.refund(world, REFUND.id, 300)
+from tests.simulation.telling import (
+    answer_with,
+    closed_refund,
+    keeps_the_promises,
+    paid_order,
+    refusal_of,
+    resolve,
+)
+from tests.simulation.world import settings_for, simulate
 
 
 def test_a_refund_that_went_to_the_merchant_is_not_unknown_after_a_few_failed_queries():
@@ -310,5 +277,39 @@ def test_a_redirection_does_not_leave_after_its_process_has_stalled():
 
         assert verdict.result == "waiting"
         assert not world.sandbox.requests("abnormal_refund")
+
+    keeps_the_promises(script)
+
+
+@pytest.mark.parametrize("obstacle", ["pause", "short balance"])
+def test_transfers_that_are_held_up_count_against_the_cap_until_they_leave(obstacle):
+    async def script(world):
+        await world.service.operations.set_paused("alipay", obstacle == "pause", "an")
+        world.sandbox.set_balance("alipay", 0)
+        await act.transfer(world, "alipay")
+        await asyncio.sleep(2 * DAY)
+        assert not await act.transfer(world, "alipay", id="PAYOUT0002")
+
+        world.sandbox.set_balance("alipay", 10**6)
+        await world.service.operations.set_paused("alipay", False, "an")
+        assert await act.reaches(world, TRANSFER, "succeeded")
+        assert not await act.transfer(world, "alipay", id="PAYOUT0002")
+        await asyncio.sleep(DAY)
+        assert await act.transfer(world, "alipay", id="PAYOUT0002")
+
+    keeps_the_promises(script, settings=settings_for(("alipay",), transfer_daily_max_fen=10_000))
+
+
+def test_a_query_owed_about_a_final_payout_is_repeated_until_it_is_answered():
+    async def script(world):
+        await act.transfer(world, "alipay")
+        await asyncio.sleep(60)
+        world.sandbox.add_fault("alipay", "transfer_query", "busy", times=2)
+        before = len(world.sandbox.requests("transfer_query"))
+
+        await world.service.operations.recheck(TRANSFER, "an")
+        await asyncio.sleep(DAY)
+
+        assert len(world.sandbox.requests("transfer_query")) == before + 3
 
     keeps_the_promises(script)

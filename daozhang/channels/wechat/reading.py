@@ -28,7 +28,6 @@ _TRADE_STATES = {
     "REVOKED": TradeStatus.REVERSED,
     "CLOSED": TradeStatus.CLOSED,
 }
-_MONEY_MOVED = (TradeStatus.PAID, TradeStatus.REFUNDED, TradeStatus.REVERSED)
 _REFUND_STATES = {
     "PROCESSING": PayoutStatus.PROCESSING,
     "SUCCESS": PayoutStatus.SUCCEEDED,
@@ -77,7 +76,7 @@ def trade(fields: Fields, merchant: str) -> Trade:
         status = TradeStatus.CLOSED
     amounts, payer = _amounts(fields), section(fields, "payer")
     total_fen = fen(amounts, "total")
-    if status in _MONEY_MOVED and not total_fen:
+    if status.shows_money and not total_fen:
         raise Unreadable("a paid trade has no amount")
     return Trade(
         merchant,

@@ -16,6 +16,7 @@ def upgrade() -> None:
         "account_switches",
         sa.Column("account", KEY, nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("numbering", sa.JSON(), nullable=True),
         sa.PrimaryKeyConstraint("account", name="pk_account_switches"),
         mysql_charset="utf8mb4",
     )
@@ -216,6 +217,7 @@ def upgrade() -> None:
         sa.Column("checkout_expires_at", sa.Double(), nullable=True),
         sa.Column("cancel_at", sa.Double(), nullable=True),
         sa.Column("cancel_refused", sa.Boolean(), nullable=False),
+        sa.Column("emptied", sa.Boolean(), nullable=False),
         sa.Column("paid_at", sa.Double(), nullable=True),
         sa.Column("payer_id", KEY, nullable=True),
         sa.Column("payer_paid_fen", sa.BigInteger(), nullable=True),
@@ -260,7 +262,6 @@ def upgrade() -> None:
         sa.Column("paid_attempt", sa.BigInteger(), nullable=True),
         sa.Column("reserved_fen", sa.BigInteger(), nullable=False),
         sa.Column("refunded_fen", sa.BigInteger(), nullable=False),
-        sa.Column("emptied", sa.Boolean(), nullable=False),
         sa.Column("replaces", KEY, nullable=True),
         sa.Column("replaced_by", KEY, nullable=True),
         sa.Column("plan_at", sa.Double(), nullable=False),
@@ -334,6 +335,7 @@ def upgrade() -> None:
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("terms", sa.Text(), nullable=False),
         sa.Column("queued_at", sa.Double(), nullable=False),
+        sa.Column("left_at", sa.Double(), nullable=False),
         sa.Column("retries", sa.BigInteger(), nullable=False),
         sa.Column("failure", sa.JSON(), nullable=True),
         sa.Column("not_before", sa.Double(), nullable=False),
@@ -346,6 +348,12 @@ def upgrade() -> None:
         sa.Column("origin", sa.String(32), nullable=True),
         sa.PrimaryKeyConstraint("kind", "id", name="pk_payouts"),
         mysql_charset="utf8mb4",
+    )
+    op.create_index(
+        op.f("ix_payouts_account_kind_left_at"),
+        "payouts",
+        ["account", "kind", "left_at"],
+        unique=False,
     )
     op.create_index(
         op.f("ix_payouts_account_kind_queued_at"),

@@ -1,0 +1,40 @@
+"""Settings that cannot change once the ledger has been used with them. Checked at each start."""
+
+import sqlalchemy as sa
+
+from daozhang.config.settings import SettingsError
+from daozhang.ledger import schema
+from daozhang.rules.change import Change
+from daozhang.rules.transfers import lock_account
+
+# Only its number tells the channel that an id, repeated after a restore, has been paid.
+_NUMBERING = {"number_prefix", "transfer_method"}
+
+
+def require_present(change: Change) -> None:
+    for table in (schema.payments, schema.payouts):
+        unfinished = sa.select(table.c.account).where(table.c.next_check_at > 0).distinct()
+        for name in set(change.store.connection.scalars(unfinished)) - {
+            *change.context.accounts,
+            "",
+        }:
+            raise SettingsError(
+                f"accounts.{name}: is missing, but the ledger has unfinished {table.name} under "
+                "that name; put it back until they have ended"
+            )
+
+
+def pin_numbering(change: Change) -> None:
+    for name, account in sorted(change.context.accounts.items()):
+        switch, numbering = (
+            lock_account(change, name),
+            account.settings.model_dump(include=_NUMBERING),
+        )
+        switch.numbering = switch.numbering or numbering
+        for field, first in switch.numbering.items():
+            if numbering.get(field, first) != first:
+                raise SettingsError(
+                    f"accounts.{name}.{field}: was {first!r} when this ledger first saw the "
+                    "account, and a change could pay an id twice after a restore; put it back, "
+                    "or add the account again under a new name"
+                )

@@ -1,0 +1,80 @@
+"""What a ledger that was restored from a backup must not get wrong."""
+
+import asyncio
+
+from daozhang.model.clock import DAY, HOUR
+from tests.simulation import accidents
+from tests.simulation import actors as act
+from tests.simulation.actors import PAYMENT, TRANSFER
+from tests.simulation.flows import REFUND
+from tests.simulation.telling import (
+    closed_refund,
+    keeps_the_promises,
+    moved,
+    paid_order,
+)
+from tests.simulation.world import settings_for
+
+
+def test_closing_an_order_that_the_ledger_forgot_does_not_call_it_closed():
+    async def script(world):
+        backup = world.ledger.backup()
+        await paid_order(world)
+        await accidents.restore(world, backup)
+
+        assert not await act.close(world)
+        assert world.reached["answer attempt_unresolved"]
+        await act.repeat_requests(world)
+
+    keeps_the_promises(script)
+
+
+def test_a_forgotten_code_that_is_paid_after_the_first_queries_is_still_found():
+    async def script(world):
+        await act.create(world, "wechat", "qr", expires_in=1800)
+        backup = world.ledger.backup()
+        forgotten = await act.create(world, "alipay", "qr", expires_in=1800)
+        await accidents.restore(world, backup)
+        await asyncio.sleep(700)
+        world.sandbox.add_fault("alipay", "notify", "drop")
+
+        assert act.buyer(world, "pay", forgotten)
+        act.expect(world, PAYMENT, "paid")
+
+    keeps_the_promises(script)
+
+
+def test_a_forgotten_retry_whose_callback_comes_first_is_counted_once():
+    async def script(world):
+        await closed_refund(world)
+        await act.reaches(world, REFUND, "failed")
+        await asyncio.sleep(100)
+        backup = world.ledger.backup()
+        world.sandbox.add_fault("wechat", "notify", "delay", times=1, delay=200)
+        await act.retry(world, REFUND)
+        await asyncio.sleep(90)
+
+        await accidents.restore(world, backup)
+        await asyncio.sleep(3 * HOUR)
+
+        assert (await world.service.payments.get(PAYMENT.id)).refunded_fen == 300
+
+    keeps_the_promises(script)
+
+
+def test_the_repeats_of_several_days_transfers_are_not_refused_by_one_days_cap():
+    async def script(world):
+        backup = world.ledger.backup()
+        await act.transfer(world, "alipay", id="PAYOUT0000")
+        await asyncio.sleep(DAY)
+        await act.transfer(world, "alipay")
+        await asyncio.sleep(100)
+        await accidents.restore(world, backup)
+
+        await act.transfer(world, "alipay", id="PAYOUT0000")
+        assert (await act.transfer(world, "alipay")).state == "awaiting_approval"
+
+        assert await act.reaches(world, TRANSFER, "succeeded")
+        assert moved(world) == [("transfer", 8800)] * 2
+
+    keeps_the_promises(script, settings=settings_for(("alipay",), transfer_daily_max_fen=10_000))
