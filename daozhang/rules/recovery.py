@@ -11,6 +11,7 @@ from daozhang.ledger import schema
 from daozhang.ledger.rows import Payment, Payout, Record, Recovery
 from daozhang.model.cases import Reason
 from daozhang.model.outcomes import PayoutReport, Trade, TradeStatus
+from daozhang.model.requests import PaymentRequest
 from daozhang.model.standing import Finding
 from daozhang.model.states import AttemptState, Kind, PaymentState, PayoutState
 from daozhang.rules import attempts, decisions, payouts, refunds, trades
@@ -92,6 +93,25 @@ def adopt_retry(change: Change, payout: Payout, request: Frozen, report: PayoutR
     if payout.state is PayoutState.FAILED:
         payouts.move(change, payout, PayoutState.CREATED)
     payouts.record_report(change, payout, attempt, report)
+
+
+def doubt_replacement(change: Change, request: PaymentRequest) -> None:
+    """Money on the old order keeps its replacement out, which may have been paid all the same."""
+    old = change.recent_recovery() and change.find_payment(str(request.replaces))
+    in_the_way = old and (old.state is PaymentState.PAID or attempts.is_held(old))
+    if not in_the_way or change.find_payment(request.id):
+        return
+    account = change.context.account(request.account)
+    number = account.number_for(Kind.PAYMENT, request.id, 1)
+    change.open_loose_case(
+        trades.unknown_number_key(Kind.PAYMENT, account.channel.merchant, number),
+        Reason.UNKNOWN_NUMBER,
+        account.name,
+        request.amount_fen,
+        f"{number} may have replaced {request.replaces} and been paid before the restore.",
+        kind=Kind.PAYMENT,
+        number=number,
+    )
 
 
 def _last_look(change: Change, record: Record) -> float:

@@ -9,7 +9,7 @@ from daozhang.model.outcomes import NotFound, Trade
 from daozhang.model.requests import ImportRequest, PaymentRequest
 from daozhang.model.states import AttemptState, Kind, PaymentState, Ref
 from daozhang.model.views import Payment
-from daozhang.rules import ordering, presenting
+from daozhang.rules import ordering, presenting, recovery
 from daozhang.rules.change import Change
 from daozhang.service.calls import Calls, journal_call
 from daozhang.service.core import Core
@@ -28,6 +28,14 @@ class Payments:
 
         If the channel is slow, the payment comes back with its attempt still `creating`.
         """
+        try:
+            return await self._place(request)
+        except Problem:
+            if request.replaces:
+                await self._core.change(partial(recovery.doubt_replacement, request=request))
+            raise
+
+    async def _place(self, request: PaymentRequest) -> Payment:
         give_up_at = self._core.clock() + ANSWER_WITHIN
         while True:
             placed = await self._core.change(partial(ordering.place, request=request), wake=False)

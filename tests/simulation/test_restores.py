@@ -11,6 +11,7 @@ from tests.simulation.telling import (
     closed_refund,
     keeps_the_promises,
     moved,
+    open_cases,
     paid_order,
 )
 from tests.simulation.world import settings_for
@@ -78,3 +79,21 @@ def test_the_repeats_of_several_days_transfers_are_not_refused_by_one_days_cap()
         assert moved(world) == [("transfer", 8800)] * 2
 
     keeps_the_promises(script, settings=settings_for(("alipay",), transfer_daily_max_fen=10_000))
+
+
+def test_a_forgotten_replacement_that_the_old_order_now_keeps_out_is_a_case():
+    async def script(world):
+        world.allowed_cases.add(Reason.UNKNOWN_NUMBER)
+        old = await act.create(world, "alipay", "h5")
+        backup = world.ledger.backup()
+        new = await act.create(world, "wechat", "qr", id="ORDER0002", replaces=PAYMENT.id)
+        assert act.buyer(world, "pay", new)
+        await asyncio.sleep(1)
+        await accidents.restore(world, backup)
+        assert act.buyer(world, "pay", old)
+
+        await act.repeat_requests(world)
+
+        assert await open_cases(world) == [Reason.UNKNOWN_NUMBER]
+
+    keeps_the_promises(script)
