@@ -67,7 +67,8 @@ class _Checker:
             if case.closed_at is None or (case.closed_by and case.closed_at > case.opened_at)
         ]
         self.attended = {(case.kind, case.record_id, case.reason) for case in attended}
-        self.strays = {case.evidence.get("number") for case in attended if case.kind is None}
+        loose = [case.evidence for case in attended if case.kind is None]
+        self.strays = {n for e in loose for n in (e.get("number"), *e.get("later_numbers", ()))}
 
     def _is_attended(self, record: rows.Record, *reasons: Reason) -> bool:
         return any((record.kind, record.id, reason) in self.attended for reason in reasons)

@@ -102,15 +102,19 @@ def doubt_replacement(change: Change, request: PaymentRequest) -> None:
     if not in_the_way or change.find_payment(request.id):
         return
     account = change.context.account(request.account)
-    number = account.number_for(Kind.PAYMENT, request.id, 1)
+    number, *later = (
+        account.number_for(Kind.PAYMENT, request.id, ordinal)
+        for ordinal in range(1, 2 + _PAYMENT_LOOKAHEAD)
+    )
     change.open_loose_case(
         trades.unknown_number_key(Kind.PAYMENT, account.channel.merchant, number),
         Reason.UNKNOWN_NUMBER,
         account.name,
         request.amount_fen,
-        f"{number} may have replaced {request.replaces} and been paid before the restore.",
+        f"{request.id} may have replaced {request.replaces} and been paid before the restore.",
         kind=Kind.PAYMENT,
         number=number,
+        later_numbers=later,
     )
 
 

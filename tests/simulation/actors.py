@@ -113,10 +113,12 @@ async def repeat_requests(world):
     """After a restore, callers send again what they had asked for, in order, until it is taken."""
     for record_id, repeat in list(world.requests.items()):
         kind = {"O": Kind.PAYMENT, "R": Kind.REFUND, "P": Kind.TRANSFER}[record_id[0]]
-        for _ in range(4):
+        for tries in range(1, 9):
             await repeat()
             if peek(world, Ref(kind, record_id)):
                 break
+            if tries == 4:  # Faults are transient, so a caller who keeps trying outlasts them.
+                world.faults.wind_down(world)
             await asyncio.sleep(1200)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
 from tests.simulation import accidents
 from tests.simulation import actors as act
