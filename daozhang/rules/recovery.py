@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from daozhang.channels.base import Frozen
 from daozhang.ledger import schema
-from daozhang.ledger.rows import Payment, Payout, Record, Recovery
+from daozhang.ledger.rows import Payment, PaymentAttempt, Payout, Record, Recovery
 from daozhang.model.cases import Reason
 from daozhang.model.outcomes import PayoutReport, Trade, TradeStatus
 from daozhang.model.requests import PaymentRequest
@@ -19,6 +19,8 @@ from daozhang.rules.change import Change
 
 # An Alipay attempt that nobody opened leaves no trace, so one gap does not end the search.
 _PAYMENT_LOOKAHEAD = 3
+_LOOKAHEAD_AT_THE_CRASH = 8  # Trouble makes more such gaps, and these orders are few.
+_ENDED_AFTER_PAYING = (TradeStatus.REFUNDED, TradeStatus.REVERSED, TradeStatus.CLOSED)
 _SETTLED_FOR_GOOD = (PayoutState.SUCCEEDED, PayoutState.CANCELLED, PayoutState.RETURNED)
 
 
@@ -52,18 +54,38 @@ def begin(change: Change, window: float) -> Recovering:
 def forgotten_payment_numbers(
     change: Change, payment: Payment, reach: int
 ) -> list[tuple[str, str]]:
-    """Each (account, number) that an attempt up to a little past `reach` could have had."""
-    known = {(attempt.merchant, attempt.number) for attempt in payment.attempts}
+    """Each (account, number) that an attempt up to a little past `reach` could have had.
+
+    The paying one is among them while it has no refund, since a lagging query may have hidden one.
+    """
+    sure = [a for a in payment.attempts if not _may_hide_refund(payment, a)]
+    known = {(attempt.merchant, attempt.number) for attempt in sure}
+    reach += _LOOKAHEAD_AT_THE_CRASH if _is_of_the_crash(change, payment) else _PAYMENT_LOOKAHEAD
     candidates = {
         (account.channel.merchant, number): (account.name, number)
-        for ordinal in range(1, min(reach + _PAYMENT_LOOKAHEAD, attempts.MAX_ATTEMPTS) + 1)
+        for ordinal in range(1, min(reach, attempts.MAX_ATTEMPTS) + 1)
         for account in change.context.accounts.values()
         for number in [account.number_for(Kind.PAYMENT, payment.id, ordinal)]
     }
     return [candidate for key, candidate in candidates.items() if key not in known]
 
 
+def _is_of_the_crash(change: Change, payment: Payment) -> bool:
+    """Whether it was open at the backup, or was created or repeated right after the restore."""
+    recovery = change.recent_recovery()
+    return recovery is not None and payment.created_at < recovery.quiet_at
+
+
+def _may_hide_refund(payment: Payment, attempt: PaymentAttempt) -> bool:
+    return attempt is payment.paying_attempt and not (payment.reserved_fen or payment.forced)
+
+
 def adopt_trade(change: Change, payment: Payment, account_name: str, trade: Trade) -> None:
+    for paid in payment.attempts:
+        is_its = (paid.merchant, paid.number) == (trade.merchant, trade.number)
+        if is_its and _may_hide_refund(payment, paid) and trade.status in _ENDED_AFTER_PAYING:
+            trades.record_trade(change, payment, paid, trade)
+            trades.report_unseen_refund(change, payment, paid)
     if trade.status is TradeStatus.CLOSED or change.owner_of(
         Kind.PAYMENT, trade.merchant, trade.number
     ):
@@ -120,8 +142,7 @@ def doubt_replacement(change: Change, request: PaymentRequest) -> None:
 
 def _last_look(change: Change, record: Record) -> float:
     """A forgotten Alipay code leaves no trace until it is scanned, and works until its expiry."""
-    recovery = change.recent_recovery()
-    if isinstance(record, Payment) and recovery and record.created_at < recovery.quiet_at:
+    if isinstance(record, Payment) and _is_of_the_crash(change, record):
         return record.expires_at + change.timing.horizon + change.timing.expiry_margin
     return 0
 

@@ -148,8 +148,12 @@ def _record_refunded(
     remember_payer(change, attempt, trade)
     enter(change, attempt, AttemptState.REVERSED)
     if not (attempt.cancel_at and all_returned):
-        detail = f"{attempt.number} was paid, and already refunded when first seen."
-        change.open_case(payment, Reason.REFUNDED_BEFORE_SEEN, detail, number=attempt.number)
+        report_unseen_refund(change, payment, attempt)
+
+
+def report_unseen_refund(change: Change, payment: Payment, attempt: PaymentAttempt) -> None:
+    detail = f"{attempt.number} was paid, and already refunded when first seen."
+    change.open_case(payment, Reason.REFUNDED_BEFORE_SEEN, detail, number=attempt.number)
 
 
 def unknown_number_key(kind: str, merchant: str, number: str) -> str:

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
 from tests.simulation import accidents
@@ -96,5 +98,41 @@ def test_a_forgotten_replacement_that_the_old_order_now_keeps_out_is_a_case():
         await act.repeat_requests(world)
 
         assert await open_cases(world) == [Reason.UNKNOWN_NUMBER]
+
+    keeps_the_promises(script)
+
+
+@pytest.mark.parametrize("account", ["wechat", "alipay"])
+def test_a_refund_that_a_lagging_query_hid_is_found_after_the_horizon(account):
+    async def script(world):
+        world.allowed_cases.add(Reason.REFUNDED_BEFORE_SEEN)
+        backup = world.ledger.backup()
+        await paid_order(world, account)
+        await act.refund(world, REFUND.id, 1000)
+        await asyncio.sleep(30)
+        await accidents.restore(world, backup)
+        world.sandbox.add_fault(account, "query", "stale_query", times=1)
+
+        assert (await act.create(world, account, "qr")).state == "paid"
+        await asyncio.sleep(HOUR)
+
+        assert await open_cases(world) == [Reason.REFUNDED_BEFORE_SEEN]
+
+    keeps_the_promises(script)
+
+
+def test_a_payment_is_found_beyond_several_codes_that_nobody_scanned():
+    async def script(world):
+        await act.create(world, "alipay", "qr", expires_in=1800)
+        backup = world.ledger.backup()
+        for _ in range(6):
+            latest = await act.create(world, "alipay", "qr", expires_in=1800, renew=True)
+        assert len(latest.attempts) == 7
+        assert act.buyer(world, "pay", latest)
+        await asyncio.sleep(1)
+
+        await accidents.restore(world, backup)
+
+        act.expect(world, PAYMENT, "paid")
 
     keeps_the_promises(script)
