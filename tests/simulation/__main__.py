@@ -8,7 +8,9 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+from daozhang.channels import keys
 from tests.simulation.lifecycles import run_lifecycle
 from tests.simulation.search import SEARCHES, branches, explore
 
@@ -52,6 +54,8 @@ def run_branch(branch):
 
 def run_all(work, jobs, processes):
     total = Tally()
+    # The padding is deterministic, so a message that recurs need not be signed again.
+    keys.sign = lru_cache(maxsize=20_000)(keys.sign)
     run_lifecycle(0)  # The processes inherit its keys and compiled statements.
     gc.freeze()
     with ProcessPoolExecutor(processes) as pool:

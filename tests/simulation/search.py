@@ -5,7 +5,7 @@ from itertools import combinations, product
 from random import Random
 
 from daozhang.sandbox import Switches
-from tests.simulation.faults import OUTCOME_CLASSES, PROCESS_FAULTS, PlannedFaults
+from tests.simulation.faults import OUTCOME_CLASSES, PlannedFaults
 from tests.simulation.flows import FLOWS
 from tests.simulation.lifecycles import SWITCH_VALUES
 from tests.simulation.world import simulate
@@ -66,7 +66,7 @@ def explore(flow, row, plan, depth, allowed):
 # Each search: how many faults in a row, and which ones.
 SEARCHES = {
     "single": (1, lambda fault: True),
-    "pairs": (2, lambda fault: fault not in PROCESS_FAULTS),
+    "pairs": (2, lambda fault: True),
     "triples": (3, OUTCOME_CLASSES.__contains__),
 }
 
