@@ -224,11 +224,11 @@ def take_turn(change: Change, payout: Payout) -> bool:
         return True
     account, paid = change.context.account(payout.account), refunded_attempt(change, payout)
     spacing = _spacing(change, account)
-    if paid.refund_busy_with != payout.id and change.now < paid.refund_busy_until:
+    if paid.refund_busy_with != payout.current.number and change.now < paid.refund_busy_until:
         # A call in flight books the trade for its whole deadline, but mostly ends far sooner.
         payout.not_before = min(paid.refund_busy_until, change.now + spacing)
         return False
-    paid.refund_busy_with = payout.id
+    paid.refund_busy_with = payout.current.number
     paid.refund_busy_until = change.now + change.timing.call_timeout + spacing
     return True
 
@@ -237,5 +237,5 @@ def end_turn(change: Change, payout: Payout) -> None:
     if payout.kind is Kind.REFUND:
         paid = refunded_attempt(change, payout)
         account = change.context.accounts.get(payout.account)
-        if account and paid.refund_busy_with == payout.id:
+        if account and paid.refund_busy_with == payout.current.number:
             paid.refund_busy_until = change.now + _spacing(change, account)

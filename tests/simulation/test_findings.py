@@ -313,3 +313,13 @@ def test_a_query_owed_about_a_final_payout_is_repeated_until_it_is_answered():
         assert len(world.sandbox.requests("transfer_query")) == before + 3
 
     keeps_the_promises(script)
+
+
+def test_a_retry_under_a_new_number_keeps_its_distance_from_the_refund_before_it():
+    async def script(world):
+        await closed_refund(world)
+        await act.reaches(world, REFUND, "failed")
+        await act.retry(world, REFUND)
+        act.expect(world, REFUND, "succeeded")
+
+    keeps_the_promises(script, switches=Switches(wechat_early_refund_code="INVALID_REQUEST"))
