@@ -40,7 +40,6 @@ LINE_SCHEMA: dict[str, pl.DataType] = {
     "at": pl.Float64(),
     "refund_status": pl.Categorical(),
     "sub_merchant_id": pl.Categorical(),
-    "app_id": pl.Categorical(),
 }
 
 
@@ -113,7 +112,7 @@ class Bill:
     fee_millifen     thousandths of a fen charged (+) or given back (-)
     at               epoch seconds
     refund_status    WeChat Pay's word when the bill was made; it is never updated
-    sub_merchant_id, app_id
+    sub_merchant_id  in a service provider's bill, whose line it is
 
     What a bill does not say is null.
     """

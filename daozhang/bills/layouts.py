@@ -106,14 +106,13 @@ def _wechat_trade(names: Collection[str]) -> Layout:
         "fee_millifen": pl.col("手续费"),
         "merchant_id": pl.col("商户号"),
         "sub_merchant_id": _unless_zero(sub_merchant),
-        "app_id": pl.col("公众账号ID"),
     }
     sums = {
         **dict.fromkeys(("应结订单总金额", "总交易额"), _sum(pl.col(settled))),
         "订单总金额": _sum(pl.col(ordered)),
         "手续费总金额": pl.col("手续费").sum(),
     }
-    ids, words = ["微信订单号", "商户订单号"], ["交易状态", "商户号", sub_merchant, "公众账号ID"]
+    ids, words = ["微信订单号", "商户订单号"], ["交易状态", "商户号", sub_merchant]
     amounts = [settled, ordered]
     needed = dict.fromkeys(ids, pl.lit(True))
     if has_refunds:

@@ -13,6 +13,8 @@ from daozhang.bills.header import Header
 from daozhang.bills.mend import MAX_SPARE_LINES, Mender, too_many_spare_lines
 from daozhang.bills.values import BEYOND, Typing, require_ids_intact, require_sound
 
+_LAST = "last"
+
 
 class Table:
     def __init__(self, header: Header) -> None:
@@ -29,8 +31,7 @@ class Table:
         separator = header.separator.encode()
         self._empty_row = separator * (header.width - 1)
         self._not_structure = bytes(set(range(256)) - set(separator + b'"\n'))
-        self._column_names = [str(position) for position in range(header.width)]
-        self._names_line = header.separator.join(self._column_names).encode() + b"\n"
+        self._names_line = header.separator.join(map(str, range(header.width + 1))).encode() + b"\n"
         given = {
             **layout.line,
             "line": pl.col("line"),
@@ -68,6 +69,9 @@ class Table:
 
     def _add_lines(self, block: bytes) -> None:
         first_line = self._last_line + 1
+        if (values := self._as_served(block, first_line)) is not None:
+            self._last_line += values.height
+            return self._keep(values)
         # With all else removed, a plain row is exactly the header's separators.
         shapes = block.translate(None, self._not_structure)
         count = shapes.count(b"\n")
@@ -75,10 +79,7 @@ class Table:
             raise too_many_spare_lines(first_line)
         self._last_line += count
         plain_rows = block
-        if shapes == (self._empty_row + b"\n") * count:
-            if (values := self._as_served(block, first_line, count)) is not None:
-                return self._keep(values)
-        else:
+        if shapes != (self._empty_row + b"\n") * count:
             pairs = zip(block.split(b"\n"), shapes.split(b"\n")[:-1], strict=False)
             plain_rows = b"".join(
                 (text if shape == self._empty_row else self._empty_row) + b"\n"
@@ -96,52 +97,50 @@ class Table:
         require_ids_intact(cells, self._layout)
         self._keep(values)
 
-    def _as_served(self, block: bytes, first_line: int, count: int) -> pl.DataFrame | None:
+    def _as_served(self, block: bytes, first_line: int) -> pl.DataFrame | None:
         """The values of sound rows in which every cell still has WeChat Pay's backtick.
 
         A spreadsheet leaves such a cell alone, so it needs neither trimming nor the check of ids,
-        and the CSV parser can read the amounts itself. This halves the cost of a download.
+        and since none is empty, the parser itself shows a row that is short or long.
         """
-        header = self._header
+        header, layout = self._header, self._layout
         if not block.startswith(b"`") or header.width > len(header.names):
             return None
-        bare = block.translate(None, b"`")
-        if len(block) - len(bare) != count * header.width:
+        cells = self._cells(
+            block,
+            pl.nth(header.width - 1).alias(_LAST),
+            pl.nth(header.width).alias(BEYOND),
+            most_rows=len(block) // header.width + 1,  # More would be short, and could fill memory.
+        )
+        guarded = pl.col(*layout.columns, _LAST).str.starts_with("`").all(ignore_nulls=False)
+        if not cells.select(pl.all_horizontal(guarded, pl.col(BEYOND).is_null().all())).item():
             return None
-        names = {str(position): name for name, position in header.positions.items()}
-        schema = {
-            column: pl.Float64 if names.get(column) in self._layout.numbers else pl.String
-            for column in self._column_names
-        }
-        try:
-            cells = pl.scan_csv(
-                bare, has_header=False, separator=header.separator, quote_char=None, schema=schema
-            ).select(pl.col(column).alias(name) for column, name in names.items())
-            whole = cells.collect().rechunk().with_row_index("line", first_line)
-        except pl.exceptions.ComputeError:  # Not an amount, or not UTF-8.
-            return None
-        values = self._typing.of_bare(whole.lazy().with_columns(pl.lit("").alias(BEYOND)))
+        values = self._typing.of_trimmed(
+            cells.with_row_index("line", first_line)
+            .lazy()
+            .with_columns(pl.col(layout.columns).str.slice(1), pl.lit("").alias(BEYOND))
+        )
         return values if values["sound"].all() else None
 
     def _split(self, plain_rows: bytes, first_line: int) -> pl.DataFrame:
+        padding = [*map(pl.nth, range(len(self._header.names), self._header.width))]
+        beyond = pl.concat_str(padding or [pl.lit("")], ignore_nulls=True).alias(BEYOND)
+        return self._cells(plain_rows, beyond).with_row_index("line", first_line)
+
+    def _cells(self, rows: bytes, *more: pl.Expr, most_rows: int | None = None) -> pl.DataFrame:
+        """The layout's cells as text. `more` may refer to one column past the header's last."""
         header = self._header
-        padding = self._column_names[len(header.names) :]
-        return (
-            pl.scan_csv(
-                self._names_line + plain_rows,
-                separator=header.separator,
-                quote_char=None,
-                infer_schema=False,
-                encoding="utf8-lossy",
-            )
-            .select(
-                *(pl.col(str(position)).alias(name) for name, position in header.positions.items()),
-                pl.concat_str(padding or [pl.lit("")], ignore_nulls=True).alias(BEYOND),
-            )
-            .collect()
-            .rechunk()
-            .with_row_index("line", first_line)
+        every_cell = pl.scan_csv(
+            self._names_line + rows,
+            separator=header.separator,
+            quote_char=None,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+            encoding="utf8-lossy",
+            n_rows=most_rows,
         )
+        named = (pl.nth(position).alias(name) for name, position in header.positions.items())
+        return every_cell.select(*named, *more).collect().rechunk()
 
     def _mend(self, block: bytes, first_line: int, lines: pl.Series) -> pl.DataFrame:
         texts = block.split(b"\n")

@@ -20,9 +20,7 @@ class Typing:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        seconds = pl.col(layout.time).str.to_datetime(
-            "%Y-%m-%d %H:%M:%S", strict=False, cache=False
-        )
+        seconds = pl.col(layout.time).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
         self._values = [
             seconds.dt.epoch("s") - BEIJING_OFFSET_SECONDS,
             *(_scaled(name, 100_000 if name == layout.fee else 100) for name in layout.numbers),
@@ -30,20 +28,17 @@ class Typing:
         self._sound = ~pl.any_horizontal(fault for _, _, fault in _faults(layout))
 
     def of_cells(self, cells: pl.DataFrame) -> pl.DataFrame:
+        trimmed = pl.col(self._layout.columns).str.strip_chars(PADDING)
+        return self.of_trimmed(cells.lazy().with_columns(trimmed))
+
+    def of_trimmed(self, cells: pl.LazyFrame) -> pl.DataFrame:
         layout = self._layout
-        return self.of_bare(
-            cells.lazy()
-            .with_columns(pl.col(layout.columns).str.strip_chars(PADDING))
-            .with_columns(
+        return (
+            cells.with_columns(
                 pl.col(layout.numbers).cast(pl.Float64, strict=False),
                 *(pl.when(pl.col(name) != "").then(name) for name in (*layout.ids, *layout.words)),
             )
-        )
-
-    def of_bare(self, cells: pl.LazyFrame) -> pl.DataFrame:
-        """From cells without padding, in which amounts are floats and what is empty is null."""
-        return (
-            cells.with_columns(*self._values, kind=self._layout.line["kind"])
+            .with_columns(*self._values, kind=layout.line["kind"])
             .with_columns(sound=self._sound)
             .collect(engine="in-memory")
         )

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pytest
 from typer.testing import CliRunner
 
-from daozhang.bills import read_bill, unpack
+from daozhang.bills import BillError, read_bill, unpack
 from daozhang.cli.bill import app
 from tests.bills import made
 
@@ -98,7 +98,7 @@ def test_a_wechat_line_carries_its_ids_time_and_status():
     refund = bill.lines.drop(MONEY).row(1)
     at = datetime.fromisoformat("2026-03-01T15:30:00+08:00").timestamp()
     assert refund[:3] == (3, "50000709672026030108420787722", at)
-    assert refund[3:] == ("PROCESSING", "1900000200", "wxab8acd895ab1638a")
+    assert refund[3:] == ("PROCESSING", "1900000200")
     assert (bill.merchant_ids, bill.sub_merchant_ids) == (("1900000109",), ("1900000200",))
     assert bill.totals.fee_fen == Decimal("726.36")
 
@@ -108,6 +108,21 @@ def test_rows_keep_their_line_numbers_across_blocks(monkeypatch):
     monkeypatch.setattr(unpack, "BLOCK_BYTES", 333)
     bill = read_bill(made.alipay_trade("乌龙\n茶", copies=4).encode("gbk"))
     assert bill.lines["line"].to_list() == list(range(6, 22, 2))
+
+
+@pytest.mark.parametrize("oddity", ["\n", "\r\n\r\n", ",`1.00,`2.00"])
+def test_a_block_of_served_rows_hides_no_blank_line_or_extra_cell(monkeypatch, oddity):
+    monkeypatch.setattr(unpack, "HEAD_BYTES", 1500)
+    monkeypatch.setattr(unpack, "BLOCK_BYTES", 1500)
+    clean = made.wechat_trade(copies=20).replace("\r\n", "\n").split("\n")
+    odd = [*clean[:19], clean[19] + oddity, *clean[20:]]
+
+    if oddity.isspace():
+        lines = read_bill("\n".join(odd).encode()).lines["line"].to_list()
+        assert lines[18:20] == [20, 21 + oddity.count("\n")]
+    else:
+        with pytest.raises(BillError, match="Line 20"):
+            read_bill("\n".join(odd).encode())
 
 
 def test_a_download_is_decoded_as_its_channel_declares_despite_a_broken_character():
