@@ -15,7 +15,8 @@ from daozhang.workers.dev import DevStack
 
 SPEED = 60
 _STORY_SECONDS = 90  # Far more than any needs, so that a busy machine is no disagreement.
-_SETTINGS = "\n[timing]\ndeadline = 3  # Real seconds, for which a hanging call keeps us waiting.\n"
+# No story has a request that lands late, and one would have to wait for the usual horizon.
+_SETTINGS = "\n[timing]\nhorizon = 120\n"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Story:
     play: Callable[["Stage"], Awaitable[None]]
     ledger: list[str]  # The kind and state in which each record must end, as "refund succeeded".
     money: list[str]  # The kinds of movement that the sandbox's books must show, in order.
-    alone: bool = False  # It changes the whole account, so it waits for the others.
+    alone: bool = False  # It waits for the others, which it would disturb or be held up by.
 
 
 @dataclass

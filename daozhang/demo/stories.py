@@ -111,6 +111,7 @@ async def rescued_by_the_bill(stage: Stage) -> None:
 _PAID = (["payment paid"], ["payment"])
 _REFUNDED = (["payment paid", "refund succeeded"], ["payment", "refund"])
 _TRANSFERRED = (["transfer succeeded"], ["transfer"])
+_SILENT_TILL = "A barcode is charged, and the till hears nothing"
 
 STORIES = [
     Story(
@@ -139,8 +140,9 @@ STORIES = [
         ["payment paid", "refund succeeded"],
         ["payment", "payment", "refund"],
     ),
-    Story("A barcode is charged, and the till hears nothing", "wechat", till_times_out, *_PAID),
-    Story("A barcode is charged, and the till hears nothing", "alipay", till_times_out, *_PAID),
+    # At this speed a barcode lapses in 5 s, which a slow machine needs to start the others.
+    Story(_SILENT_TILL, "wechat", till_times_out, *_PAID, alone=True),
+    Story(_SILENT_TILL, "alipay", till_times_out, *_PAID, alone=True),
     Story("The reply to a refund is lost", "wechat", refund_reply_lost, *_REFUNDED),
     Story("The reply to a refund is lost", "alipay", refund_reply_lost, *_REFUNDED),
     Story(
