@@ -1,5 +1,6 @@
 """An operator ends a case from Temporal's own UI."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -8,6 +9,31 @@ from daozhang.workers.temporal_server import TemporalServer
 from tests.browser.driving import PICTURES, click, shows
 from tests.console.visiting import QUICK_CASES, running_pages, unknown_transfer
 from tests.stories.telling import dossier
+from tests.support.stack import until
+
+
+async def send_signal(page, name, data):
+    await click(page, "More Actions")
+    await click(page, "Send a Signal", "menuitem")
+    dialog = page.get_by_role("dialog")
+    await click(dialog, "Select a signal")
+    await page.get_by_text(name, exact=True).filter(visible=True).first.click()
+    editor = dialog.locator(".cm-content")
+
+    async def editor_has_it():
+        """On losing the focus it indents what it has taken in, one field a line."""
+        await editor.fill(json.dumps(data))
+        await editor.blur()
+        return await editor.locator(".cm-line").count() == len(data) + 2
+
+    await until(editor_has_it)
+    async with page.expect_response(lambda response: "/signal/" in response.url) as answer:
+        # By key, since the dialog moves as the editor grows, and a click can miss the button.
+        await dialog.get_by_role("button", name="Submit").press("Enter")
+    response = await answer.value
+    [payload] = response.request.post_data_json["input"]["payloads"]
+    assert response.ok and f"/signal/{name}" in response.url
+    assert json.loads(base64.b64decode(payload["data"])) == data
 
 
 async def test_resolve_is_sent_from_temporal_ui(chromium, ledger_url, tmp_path):
@@ -31,15 +57,8 @@ async def test_resolve_is_sent_from_temporal_ui(chromium, ledger_url, tmp_path):
             await page.set_viewport_size({"width": 1500, "height": 900})
             await page.screenshot(path=Path(PICTURES) / "temporal-ui.png")
 
-        await click(page, "More Actions")
-        await click(page, "Send a Signal", "menuitem")
-        dialog = page.get_by_role("dialog")
-        await click(dialog, "Select a signal")
-        await page.get_by_text("resolve", exact=True).filter(visible=True).first.click()
         decision = {"outcome": "succeeded", "operator": "li", "reason": "seen in the portal"}
-        await dialog.locator(".cm-content").fill(json.dumps(decision))
-        await dialog.locator(".cm-content").blur()
-        await click(dialog, "Submit")
+        await send_signal(page, "resolve", decision)
 
         assert (await pages.stack.reaches(transfer, "succeeded")).forced
         assert all(case.closed_at for case in (await dossier(pages.stack, transfer)).cases)
