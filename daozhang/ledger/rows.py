@@ -112,11 +112,6 @@ class PaymentAttempt(Attempt):
         return self.scene is Scene.BARCODE
 
     @property
-    def took_other_money(self) -> bool:
-        """Whether money came that only operators can count: another amount, or refunded."""
-        return not self.cancel_at and (self.disputed or self.state is AttemptState.REVERSED)
-
-    @property
     def is_live(self) -> bool:
         """Whether the order must wait for this attempt before it closes or moves on."""
         return self.state in _LIVE
@@ -195,6 +190,19 @@ class Payment(RecordBase):
     @property
     def paying_attempt(self) -> PaymentAttempt | None:
         return self.attempts[self.paid_attempt - 1] if self.paid_attempt else None
+
+    @property
+    def attempt_with_odd_money(self) -> PaymentAttempt | None:
+        """The latest with money that only operators can count: another amount, or refunded.
+
+        Money that had all gone back before the buyer tried again is not what they could mean.
+        """
+        for attempt in reversed(self.attempts):
+            odd = attempt.disputed or attempt.state is AttemptState.REVERSED
+            superseded = attempt.emptied and attempt is not self.attempts[-1]
+            if odd and not (attempt.cancel_at or superseded):
+                return attempt
+        return None
 
     @property
     def refundable_fen(self) -> int:

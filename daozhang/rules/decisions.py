@@ -201,12 +201,12 @@ def _objection(change: Change, record: Record, outcome: str) -> str | None:
         change, record, record.account
     ):
         return "it is closed, and late money on it is refunded"
-    return None if any(_may_be_paid(a) for a in record.attempts) else "the channel shows it unpaid"
+    may_be_paid = record.attempt_with_odd_money or any(map(_is_unanswered, record.attempts))
+    return None if may_be_paid else "the channel shows it unpaid"
 
 
-def _may_be_paid(attempt: PaymentAttempt) -> bool:
-    unanswered = attempt.is_watched and attempt.finding is Finding.UNANSWERED
-    return attempt.took_other_money or (unanswered and not attempt.cancel_at)
+def _is_unanswered(attempt: PaymentAttempt) -> bool:
+    return attempt.is_watched and attempt.finding is Finding.UNANSWERED and not attempt.cancel_at
 
 
 def _payout_objection(change: Change, payout: Payout, outcome: str) -> str | None:

@@ -58,7 +58,7 @@ def forgotten_payment_numbers(
 
     The paying one is among them while it has no refund, since a lagging query may have hidden one.
     """
-    sure = [a for a in payment.attempts if not _may_hide_refund(payment, a)]
+    sure = [a for a in payment.attempts if not _may_hide_refund(change, payment, a)]
     known = {(attempt.merchant, attempt.number) for attempt in sure}
     reach += _LOOKAHEAD_AT_THE_CRASH if _is_of_the_crash(change, payment) else _PAYMENT_LOOKAHEAD
     candidates = {
@@ -76,14 +76,21 @@ def _is_of_the_crash(change: Change, payment: Payment) -> bool:
     return recovery is not None and payment.created_at < recovery.quiet_at
 
 
-def _may_hide_refund(payment: Payment, attempt: PaymentAttempt) -> bool:
-    return attempt is payment.paying_attempt and not (payment.reserved_fen or payment.forced)
+def _was_paid_before(change: Change, attempt: PaymentAttempt) -> bool:
+    recovery = change.recent_recovery() if attempt.paid_at else None
+    return bool(recovery and attempt.paid_at and attempt.paid_at <= recovery.began_at)
+
+
+def _may_hide_refund(change: Change, payment: Payment, attempt: PaymentAttempt) -> bool:
+    untouched = attempt is payment.paying_attempt and not (payment.reserved_fen or payment.forced)
+    return untouched and _was_paid_before(change, attempt)
 
 
 def adopt_trade(change: Change, payment: Payment, account_name: str, trade: Trade) -> None:
     for paid in payment.attempts:
         is_its = (paid.merchant, paid.number) == (trade.merchant, trade.number)
-        if is_its and _may_hide_refund(payment, paid) and trade.status in _ENDED_AFTER_PAYING:
+        gone_back = is_its and trade.status in _ENDED_AFTER_PAYING
+        if gone_back and _may_hide_refund(change, payment, paid):
             trades.record_trade(change, payment, paid, trade)
             trades.report_unseen_refund(change, payment, paid)
     if trade.status is TradeStatus.CLOSED or change.owner_of(
@@ -119,9 +126,13 @@ def adopt_retry(change: Change, payout: Payout, request: Frozen, report: PayoutR
 
 def doubt_replacement(change: Change, request: PaymentRequest) -> None:
     """Money on the old order keeps its replacement out, which may have been paid all the same."""
-    old = change.recent_recovery() and change.find_payment(str(request.replaces))
-    in_the_way = old and (old.state is PaymentState.PAID or attempts.is_held(old))
-    if not in_the_way or change.find_payment(request.id):
+    old = change.find_payment(str(request.replaces))
+    if old is None or not (old.state is PaymentState.PAID or attempts.is_held(old)):
+        return
+    predates = _is_of_the_crash(change, old) or any(
+        _was_paid_before(change, a) for a in old.attempts
+    )
+    if not predates or change.find_payment(request.id):
         return
     account = change.context.account(request.account)
     number, *later = (
@@ -129,11 +140,11 @@ def doubt_replacement(change: Change, request: PaymentRequest) -> None:
         for ordinal in range(1, 2 + _PAYMENT_LOOKAHEAD)
     )
     change.open_loose_case(
-        trades.unknown_number_key(Kind.PAYMENT, account.channel.merchant, number),
+        trades.doubted_number_key(account.channel.merchant, number),
         Reason.UNKNOWN_NUMBER,
         account.name,
         request.amount_fen,
-        f"{request.id} may have replaced {request.replaces} and been paid before the restore.",
+        f"{request.id} may have replaced {request.replaces} before the restore, and may be paid.",
         kind=Kind.PAYMENT,
         number=number,
         later_numbers=later,

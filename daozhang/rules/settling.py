@@ -43,13 +43,10 @@ def _settle_payment(change: Change, payment: Payment) -> None:
 
 def _conclude_forced(change: Change, payment: Payment) -> None:
     """The channel has ended every attempt of a forced payment, and none paid it by itself."""
-    for attempt in reversed(payment.attempts if payment.state is PaymentState.PAID else []):
-        # Money that had all gone back before the buyer tried again is not what operators meant.
-        superseded = attempt.emptied and attempt is not payment.attempts[-1]
-        if attempt.took_other_money and not superseded:
-            attempts.enter(change, attempt, AttemptState.PAID)
-            payment.paid_attempt, payment.account = attempt.ordinal, attempt.account
-            return
+    if payment.state is PaymentState.PAID and (attempt := payment.attempt_with_odd_money):
+        attempts.enter(change, attempt, AttemptState.PAID)
+        payment.paid_attempt, payment.account = attempt.ordinal, attempt.account
+        return
     payment.forced = False
     if payment.state is PaymentState.PAID:
         detail = "Operators said it was paid, but the channel has closed it unpaid."

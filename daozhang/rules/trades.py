@@ -160,10 +160,16 @@ def unknown_number_key(kind: str, merchant: str, number: str) -> str:
     return f"{Reason.UNKNOWN_NUMBER}\n{kind}\n{merchant}\n{number}"
 
 
+def doubted_number_key(merchant: str, number: str) -> str:
+    """Apart from `unknown_number_key`, so that closing a doubt hides no money that comes later."""
+    return unknown_number_key("doubted payment", merchant, number)
+
+
 def close_unknown_number(change: Change, attempt: PaymentAttempt) -> None:
-    key = unknown_number_key(attempt.kind, attempt.merchant, attempt.number)
-    if case := change.find_loose_case(key):
-        change.close_case(case, None, note=f"It is payment {attempt.record_id}.")
+    where = (attempt.merchant, attempt.number)
+    for key in (unknown_number_key(attempt.kind, *where), doubted_number_key(*where)):
+        if case := change.find_loose_case(key):
+            change.close_case(case, None, note=f"It is payment {attempt.record_id}.")
 
 
 def record_create(

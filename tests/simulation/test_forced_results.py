@@ -66,8 +66,9 @@ def test_forcing_paid_does_not_settle_on_money_that_had_gone_back(pays_again):
         await asyncio.sleep(60)
         [case] = await world.service.inquiries.cases()
         await world.service.operations.close_case(case.id, "an", "the buyer will pay again")
-        go_silent(world, "wechat")
         second = await act.create(world, "wechat", "qr", expires_in=3600)
+        assert await refusal_of(resolve(world, PAYMENT, "paid")) == "command_refused"
+        go_silent(world, "wechat")
         if pays_again:
             act.buyer(world, "pay", second)
         await asyncio.sleep(60)

@@ -136,3 +136,42 @@ def test_a_payment_is_found_beyond_several_codes_that_nobody_scanned():
         act.expect(world, PAYMENT, "paid")
 
     keeps_the_promises(script)
+
+
+def test_money_on_a_doubted_replacement_opens_a_case_though_the_doubt_was_closed():
+    async def script(world):
+        world.allowed_cases.add(Reason.UNKNOWN_NUMBER)
+        old = await act.create(world, "alipay", "h5")
+        backup = world.ledger.backup()
+        new = await act.create(world, "wechat", "qr", id="ORDER0002", replaces=PAYMENT.id)
+        await accidents.restore(world, backup)
+        assert act.buyer(world, "pay", old)
+        await act.create(world, "wechat", "qr", id="ORDER0002", replaces=PAYMENT.id)
+        [doubt] = await world.service.inquiries.cases()
+        await world.spawn(world.service.operations.close_case(doubt.id, "an", "it is unpaid"))
+
+        assert act.buyer(world, "pay", new)
+        await asyncio.sleep(5)
+
+        assert await open_cases(world) == [Reason.UNKNOWN_NUMBER]
+
+    keeps_the_promises(script)
+
+
+def test_orders_paid_after_a_restore_raise_no_doubts():
+    async def script(world):
+        await accidents.restore(world, world.ledger.backup())
+        early = await act.create(world, "wechat", "qr", id="ORDER0000")
+        await asyncio.sleep(5)
+        assert act.buyer(world, "pay", early)
+        await asyncio.sleep(5)
+        world.sandbox.add_fault("wechat", "notify", "drop")
+        world.sandbox.portal_refund("ORDER0000", 100)
+        await asyncio.sleep(HOUR)
+
+        await paid_order(world)
+        assert not await act.create(world, "wechat", "qr", id="ORDER0002", replaces=PAYMENT.id)
+
+        assert await open_cases(world) == []
+
+    keeps_the_promises(script)
