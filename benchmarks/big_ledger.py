@@ -101,6 +101,7 @@ def _payments(sql: sqlite3.Connection, sealed: str) -> None:
         channel_id="printf('42000020%020d', n)",
         request=sealed,
         way=sealed,
+        amount_fen="fen",
         scene="'qr'",
         paid_at="iif(paid, at + 9, NULL)",
     )

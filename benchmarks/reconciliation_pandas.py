@@ -24,8 +24,8 @@ _TOTALS = {
 _IDS = ["微信订单号", "商户订单号", "商户退款单号"]
 _MERCHANTS = ["商户号", "特约商户号"]
 _PAID = """
-    SELECT a.number, p.amount_fen FROM payment_attempts a JOIN payments p ON p.id = a.record_id
-    WHERE a.merchant = ? AND a.paid_at >= ? AND a.paid_at < ? AND a.state = 'paid'
+    SELECT number, amount_fen FROM payment_attempts
+    WHERE merchant = ? AND paid_at >= ? AND paid_at < ? AND state = 'paid'
 """
 _REFUNDED = """
     SELECT a.number, r.amount_fen, t.number AS payment_number FROM payout_attempts a

@@ -88,6 +88,7 @@ class PaymentAttempt(Attempt):
     state: AttemptState
     scene: Scene | None
     way: Sealed
+    amount_fen: int  # The payment's, which never changes.
     expires_at: float
     tries: int = 0  # Creates since a caller last asked for one.
     number_used: Key | None = None  # The code by which the channel said so.

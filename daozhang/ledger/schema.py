@@ -56,7 +56,7 @@ payments = table_of(
 )
 # Its index by day holds all that reconciliation reads, so a million wide rows stay on disk.
 payment_attempts = _attempts(
-    rows.PaymentAttempt, "payment_attempts", "paid_at", "state", "number", "record_id"
+    rows.PaymentAttempt, "payment_attempts", "paid_at", "state", "number", "amount_fen"
 )
 payouts = table_of(
     rows.Payout,

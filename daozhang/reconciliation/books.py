@@ -150,9 +150,9 @@ def kinds_listed(bill: BillType, sides: Sides) -> list[Kind]:
 def _settled(subject: Subject, kind: Kind) -> tuple[sa.Select[Any], sa.ColumnElement[float]]:
     """The merchant's money that the channel has confirmed, and the column that dates it."""
     if kind is Kind.PAYMENT:
-        row = _trade.number + ",," + sa.cast(payments.c.amount_fen, sa.String)
+        row = _trade.number + ",," + sa.cast(_trade.amount_fen, sa.String)
         own = (_trade.merchant == subject.merchant) & (_trade.state == AttemptState.PAID)
-        return sa.select(row).select_from(_TRADES).where(own), _trade.paid_at
+        return sa.select(row).where(own), _trade.paid_at
     amount = sa.cast(payouts.c.amount_fen, sa.String)
     row = _payout.number + "," + sa.func.coalesce(_trade.number, "") + "," + amount
     own = (_payout.merchant == subject.merchant) & (_payout.kind == kind)

@@ -40,7 +40,7 @@ class Records:
 
     def __init__(self, slices: Iterable[tuple[str, int]]) -> None:
         self._texts: list[bytes] = []
-        prints = [pl.DataFrame(schema=_SETTLED_SCHEMA).select(**_FINGERPRINT)]
+        prints = [self._parse(b"").select(**_FINGERPRINT)]
         for text, count in slices:
             csv = text.encode()
             self._texts.append(isal_zlib.compress(csv, 0))  # Few are ever looked at again.
@@ -52,17 +52,19 @@ class Records:
 
     @staticmethod
     def _parse(text: bytes) -> pl.DataFrame:
-        return pl.read_csv(text, has_header=False, schema=_SETTLED_SCHEMA, quote_char=None)
+        return pl.read_csv(
+            text, has_header=False, schema=_SETTLED_SCHEMA, quote_char=None, raise_if_empty=False
+        )
 
     def other_than(self, met: pl.Series) -> pl.DataFrame:
         left = pl.repeat(True, self.by_key.height, eager=True).scatter(met, False)
-        found = [pl.DataFrame(schema=_SETTLED_SCHEMA)]
+        found: list[bytes] = []
         for text, count in zip(self._texts, self._counts, strict=True):
             here, left = left[:count], left[count:]
-            if here.any():  # Through rows, since a filtered frame would hold on to all its text.
-                rows = self._parse(isal_zlib.decompress(text)).filter(here).rows()
-                found.append(pl.DataFrame(rows, schema=_SETTLED_SCHEMA, orient="row"))
-        return pl.concat(found)
+            if here.any():
+                rows = isal_zlib.decompress(text).split(b"\n")
+                found += (rows[position] for position in here.arg_true())
+        return self._parse(b"\n".join(found))
 
 
 Settled = dict[Kind, Records]

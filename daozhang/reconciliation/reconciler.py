@@ -130,13 +130,9 @@ class Reconciler:
             return [(_read_download(subject, file), BOTH_SIDES) for file in files]
 
         self._progress(f"Reading the {subject.bill} bill", 0, 0)
-        reading_ledger = asyncio.ensure_future(self._settled(subject))
-        try:
-            parts = await self._offload(read)
-            await self._keep(subject, files, BOTH_SIDES, None)
-            found = await self._match(subject, parts, await reading_ledger)
-        finally:
-            reading_ledger.cancel()
+        parts, settled = await asyncio.gather(self._offload(read), self._settled(subject))
+        keeping = self._keep(subject, files, BOTH_SIDES, None)
+        found, _ = await asyncio.gather(self._match(subject, parts, settled), keeping)
         return await self._record(subject, parts, found, "")
 
     async def _keep(

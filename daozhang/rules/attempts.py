@@ -40,6 +40,7 @@ def draft_attempt(change: Change, payment: Payment, way: WayToPay) -> PaymentAtt
         state=AttemptState.CREATING,
         scene=way.scene,
         way=way.model_dump(mode="json", include=set(WayToPay.model_fields)),
+        amount_fen=payment.amount_fen,
         expires_at=expires_at,
     )
 
@@ -69,6 +70,7 @@ def add_found_attempt(
         state=state,
         scene=None,
         way={},
+        amount_fen=payment.amount_fen,
         expires_at=payment.expires_at,
         exposed=True,
     )

@@ -206,6 +206,7 @@ def upgrade() -> None:
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("scene", sa.String(32), nullable=True),
         sa.Column("way", sa.Text(), nullable=False),
+        sa.Column("amount_fen", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("tries", sa.BigInteger(), nullable=False),
         sa.Column("number_used", KEY, nullable=True),
@@ -233,7 +234,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_payment_attempts_by_day",
         "payment_attempts",
-        ["merchant", "paid_at", "state", "number", "record_id"],
+        ["merchant", "paid_at", "state", "number", "amount_fen"],
         unique=False,
     )
     op.create_index(
