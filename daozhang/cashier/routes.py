@@ -123,6 +123,12 @@ async def choose_wallet(
     return _to_page(request, token, go=1, qr=int(qr))
 
 
+@router.get("/{mistyped:path}")
+async def no_such_page(mistyped: str) -> Response:
+    """After every other GET, so that a buyer with a damaged link gets a page and not JSON."""
+    raise Problem("not_found", "there is no such order")
+
+
 def _address(request: Request) -> str | None:
     try:
         return str(ipaddress.ip_address(request.client.host if request.client else ""))

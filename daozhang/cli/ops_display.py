@@ -73,11 +73,11 @@ def _case(case: Case) -> list[RenderableType]:
 def _dossier(dossier: Dossier) -> list[RenderableType]:
     parts = _record(dossier.record)
     if proposal := dossier.proposal:
-        agreed = f"{len(proposal.approved_by)} of {proposal.approvals_needed}"
         facts = {
             "By": proposal.proposed_by,
             "Reason": proposal.reason,
-            "Approvals": f"{agreed} {', '.join(proposal.approved_by)}",
+            "Approvals": f"{len(proposal.approved_by)} of {proposal.approvals_needed}",
+            "Approved by": ", ".join(proposal.approved_by),
         }
         parts += ["", _text(f"Proposed: {proposal.outcome}", "bold yellow"), _facts(facts)]
     for case in dossier.cases:

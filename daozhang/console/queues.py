@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from fastapi import Form, Query, Response
 
-from daozhang.api.pages import see_other
 from daozhang.api.routing import AnyId
 from daozhang.console.entrance import own_page
 from daozhang.console.visits import HOME, READ_RECORDS, Me, needs, new_router
@@ -33,11 +32,6 @@ async def overview(me: Me) -> Response:
         cases=await inquiries.cases(limit=5),
         accounts=await inquiries.accounts(),
     )
-
-
-@router.get("/")
-async def overview_with_slash() -> Response:
-    return see_other(HOME)
 
 
 @router.get("/cases")

@@ -49,7 +49,8 @@ async def test_two_operators_settle_a_transfer_that_the_channel_will_not_answer_
     assert all(word in listed for word in (case["id"], name, "88.00"))
     shown = await ops("show", case["id"], who="finance")
     assert "[bold red]茶[/nope] :smile: \\x1b[2J\\x9b" in shown
-    assert all(words in shown for words in ("Proposed: failed", "1 of 2 ops", "Next step"))
+    for words in ("Proposed: failed", "1 of 2", "Approved by  ops", "Next step"):
+        assert words in shown
     assert "closes itself" in await ops("close", case["id"], "--note", "bored", status=1)
     assert "lacks operate" in await ops("approve", name, who="finance", status=1)
 

@@ -23,7 +23,7 @@ INSIDE = STAFF | {"only-cases_read"}
 OPEN = {"GET /console/static/{name}", "GET /console/sign-in", "POST /console/sign-in"}
 ALLOWED = {
     "GET /console": INSIDE,
-    "GET /console/": INSIDE,
+    "GET /console/{path:path}": INSIDE,
     "GET /console/cases": INSIDE,
     "GET /console/cases/{id}": INSIDE,
     "POST /console/cases/recheck": OPS,

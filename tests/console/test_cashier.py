@@ -29,8 +29,9 @@ async def test_looking_shows_little_and_starts_nothing(pages):
             assert page.headers["cache-control"] == "no-store"
             assert "noindex" in page.headers["x-robots-tag"]
     assert len(asked(stack, "create")) == 1 and states(await stack.read(payment)) == ["open"]
-    for wrong in ("0" * 32, payment.id, "%00"):
-        assert (await browser.get(f"/pay/{wrong}")).status_code == 404
+    for wrong in ("0" * 32, payment.id, "%00", "", "a/b"):
+        page = await browser.get(f"/pay/{wrong}")
+        assert page.status_code == 404 and "There is no such order" in page.text
     assert (await browser.post(payment.cashier_url, data={"wallet": "x" * 5000})).status_code == 413
 
 

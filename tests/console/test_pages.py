@@ -35,6 +35,9 @@ async def test_a_payment_is_counted_and_found_by_any_of_its_numbers(pages):
         assert "Nothing has that id" in (await ops.get("/console/records", params={"q": text})).text
     for path in ("cases?page=0", "reconciliation?month=0000-13", "records/order/1"):
         assert (await ops.get(f"/console/{path}")).status_code == 422
+    assert "Back to the overview" in (await ops.get("/console/nothing")).text
+    for path in ("/console", "/console/cases"):
+        assert (await ops.get(f"{path}/")).headers["location"] == path
     assert (await ops.act("/console/cases/recheck", case="\x00")).status_code == 422
 
     overview = await stack.service.inquiries.overview()
