@@ -4,6 +4,7 @@ Plain rows, nearly all of a download, are parsed by polars. Every other line goe
 """
 
 from collections import Counter
+from typing import Any
 
 import polars as pl
 
@@ -106,12 +107,12 @@ class Table:
         header, layout = self._header, self._layout
         if not block.startswith(b"`") or header.width > len(header.names):
             return None
-        cells = self._cells(
-            block,
-            pl.nth(header.width - 1).alias(_LAST),
-            pl.nth(header.width).alias(BEYOND),
-            most_rows=len(block) // header.width + 1,  # More would be short, and could fill memory.
-        )
+        edges = pl.nth(header.width - 1).alias(_LAST), pl.nth(header.width).alias(BEYOND)
+        most_rows = len(block) // header.width + 1  # More would be short, and could fill memory.
+        try:
+            cells = self._cells(block, *edges, n_rows=most_rows)
+        except pl.exceptions.ComputeError:  # A name was cut in mid-character.
+            return None
         guarded = pl.col(*layout.columns, _LAST).str.starts_with("`").all(ignore_nulls=False)
         if not cells.select(pl.all_horizontal(guarded, pl.col(BEYOND).is_null().all())).item():
             return None
@@ -125,9 +126,10 @@ class Table:
     def _split(self, plain_rows: bytes, first_line: int) -> pl.DataFrame:
         padding = [*map(pl.nth, range(len(self._header.names), self._header.width))]
         beyond = pl.concat_str(padding or [pl.lit("")], ignore_nulls=True).alias(BEYOND)
-        return self._cells(plain_rows, beyond).with_row_index("line", first_line)
+        cells = self._cells(plain_rows, beyond, encoding="utf8-lossy")
+        return cells.with_row_index("line", first_line)
 
-    def _cells(self, rows: bytes, *more: pl.Expr, most_rows: int | None = None) -> pl.DataFrame:
+    def _cells(self, rows: bytes, *more: pl.Expr, **options: Any) -> pl.DataFrame:
         """The layout's cells as text. `more` may refer to one column past the header's last."""
         header = self._header
         every_cell = pl.scan_csv(
@@ -136,8 +138,7 @@ class Table:
             quote_char=None,
             infer_schema=False,
             truncate_ragged_lines=True,
-            encoding="utf8-lossy",
-            n_rows=most_rows,
+            **options,
         )
         named = (pl.nth(position).alias(name) for name, position in header.positions.items())
         return every_cell.select(*named, *more).collect().rechunk()

@@ -25,6 +25,7 @@ _SETTLED_SCHEMA = {"number": pl.String, "payment_number": pl.String, "amount_fen
 _IS_TRANSFER = pl.col("kind").is_in(["transfer", "transfer_return"])
 _FIRST_SIDE = {BillType.TRADE: pl.col("kind") == "payment", BillType.FUNDS: _IS_TRANSFER}
 _PARTS = 8  # Lines are sorted and joined a part at a time, which keeps the peak of memory low.
+_KEYS_PER_PART = 2**64 // _PARTS
 _IDENTITY = ("kind", "number", "payment_number")
 # Two things are the same if these 128 bits are, which take far less memory than a join on text.
 _FINGERPRINT = {
@@ -48,7 +49,7 @@ class Records:
             if prints[-1].height != count:
                 raise RuntimeError("the database cut a result short; raise its max_allowed_packet")
         self._counts = [frame.height for frame in prints[1:]]
-        self.by_key = pl.concat(prints).with_row_index("record").sort("key")
+        self._by_key = pl.concat(prints).with_row_index("record").sort("key")
 
     @staticmethod
     def _parse(text: bytes) -> pl.DataFrame:
@@ -56,8 +57,11 @@ class Records:
             text, has_header=False, schema=_SETTLED_SCHEMA, quote_char=None, raise_if_empty=False
         )
 
+    def from_key(self, least: int) -> pl.DataFrame:
+        return self._by_key[self._by_key["key"].search_sorted(least) :]
+
     def other_than(self, met: pl.Series) -> pl.DataFrame:
-        left = pl.repeat(True, self.by_key.height, eager=True).scatter(met, False)
+        left = pl.repeat(True, self._by_key.height, eager=True).scatter(met, False)
         found: list[bytes] = []
         for text, count in zip(self._texts, self._counts, strict=True):
             here, left = left[:count], left[count:]
@@ -122,12 +126,13 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     own = lines.select(_IS_TRANSFER if subject.bill is BillType.FUNDS else is_own).to_series()
     paired = pl.repeat(False, lines.height, eager=True)
     prints = lines.select(**_FINGERPRINT).with_row_index("position")
-    part = (prints["key"] % _PARTS).cast(pl.UInt8)
+    part = (prints["key"] // _KEYS_PER_PART).cast(pl.UInt8)
     unmatched = {}
     for kind, records in settled.items():
         of_kind = own & (lines["kind"] == kind.value)
         pairs = pl.concat(
-            _pairs(prints.filter(of_kind & (part == n)), records) for n in range(_PARTS)
+            _pairs(prints.filter(of_kind & (part == n)), records.from_key(n * _KEYS_PER_PART))
+            for n in range(_PARTS)
         )
         paired.scatter(pairs["position"], True)
         unmatched[kind] = records.other_than(pairs["record"])
@@ -151,10 +156,10 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     return Pairing(figures, unpaired.select(Line._fields), unlisted)
 
 
-def _pairs(lines: pl.DataFrame, records: Records) -> pl.DataFrame:
+def _pairs(lines: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
     """Each record with the one line that has its number, where the two agree."""
     key = pl.col("key")
     alone = key.ne_missing(key.shift(1)) & key.ne_missing(key.shift(-1))
-    nearest = lines.sort("key").join_asof(records.by_key, on="key", coalesce=False)
+    nearest = lines.sort("key").join_asof(records, on="key", coalesce=False)
     same = (key == pl.col("key_right")) & (pl.col("check") == pl.col("check_right"))
     return nearest.select(pl.col("position", "record").filter(alone & same))

@@ -20,7 +20,7 @@ Offload = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs blocking work away from the event loop."""
 
 CHUNK_BYTES = 60_000  # Fits MySQL's BLOB.
-_CHUNKS_AT_ONCE = 25  # Even when escaped, a statement stays below MySQL's packet limit.
+_CHUNKS_AT_ONCE = 75  # Other writers wait for one such transaction at most.
 _HEAD_BYTES = 4096
 
 

@@ -23,9 +23,9 @@ from daozhang.service.daozhang import Daozhang
 
 T = TypeVar("T")
 
-AT_ONCE = 8
+AT_ONCE = 16
 _TRIES = 3
-_SILENCES_BEFORE_GIVING_UP = 2 * AT_ONCE
+_SILENCES_BEFORE_GIVING_UP = AT_ONCE
 _FOR_EVIDENCE_ONLY = 200  # Queries per bill that can repair nothing.
 
 
