@@ -44,6 +44,20 @@ def restore(url, file):
         postgres("pg_restore", url, "--clean", "--single-transaction", file)
 
 
+async def expire_before_the_last_look(ledger, ids):
+    """An order of the crash is vetted once more after its expiry, which is minutes away."""
+    payment = schema.payments.c
+    waiting = (payment.id.in_(ids), payment.vet_at > payment.expires_at)
+    count = sa.select(sa.func.count()).where(*waiting)
+    await until(lambda: ledger.read(lambda sql: sql.scalar(count) == len(ids)))
+    now = time.time()
+    expire = schema.payments.update().where(*waiting)
+    expire = expire.values(
+        expires_at=now - 60, vet_at=now, next_check_at=now, version=payment.version + 1
+    )
+    await ledger.transact(lambda sql: sql.execute(expire).close())
+
+
 class Merchant:
     def __init__(self, cluster):
         self.shop, self.payer, self.ops = map(cluster.client, ("checkout", "payout", "ops"))
@@ -130,6 +144,7 @@ async def test_what_happened_after_the_backup_is_found_and_nothing_is_paid_twice
         assert (await we.order("UNHEARD", "alipay")).state == "paid"
         await we.callers.ask(partial(we.payer.cancel_transfer, "CANCELLED"))
         await we.payee_accepts("BRANDNEW")
+        await expire_before_the_last_look(cluster.ledger, ("SWITCHED", "UNHEARD"))
         await settle(cluster)
         later = [event async for event in we.ops.events(feed.cursor)]
         claims, violations = await judge(cluster, we.callers)
