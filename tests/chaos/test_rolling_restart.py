@@ -1,4 +1,4 @@
-"""Two API and two worker processes on PostgreSQL are replaced one by one, under load."""
+"""Two API and two worker processes on PostgreSQL are replaced under load, half at a time."""
 
 import asyncio
 import time
@@ -70,6 +70,10 @@ async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledge
             while not any(r.at > asked_at for r in sandbox.requests("transfer")):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 
+        async def restart(process):
+            statuses.append(await process.stop())
+            await process.start(cluster.table)
+
         statuses = []
         async with asyncio.TaskGroup() as tasks:
             load = Load(cluster, 1, tasks)
@@ -77,10 +81,9 @@ async def test_a_rolling_restart_that_changes_keys_loses_nothing(tmp_path, ledge
             await a_call_is_in_flight()
             cluster.table["ledger"]["keys"] = [new_key, old_key]
             sandbox.rotate_certificate("alipay", "both")
-            for process in cluster.processes:
+            for one_of_each in (cluster.processes[:2], cluster.processes[2:]):
                 await a_call_is_in_flight()
-                statuses.append(await process.stop())
-                await process.start(cluster.table)
+                await asyncio.gather(*map(restart, one_of_each))
             sandbox.rotate_certificate("alipay", "new")
             loading.cancel()
             await load.add(5)
