@@ -189,7 +189,12 @@ def _print_table(found: "Report") -> None:
 
 def _figures(of: "Figures") -> list[str]:
     amounts = (of.paid_fen, of.refunded_fen, of.transferred_fen, Decimal(of.fee_millifen) / 1000)
-    return [f"{of.rows:,}", *map(yuan, amounts), f"{of.repaired:,}", f"{of.differences:,}"]
+    return [
+        f"{of.rows:,}",
+        *(yuan(fen) for fen in amounts),
+        f"{of.repaired:,}",
+        f"{of.differences:,}",
+    ]
 
 
 def _describe(found: "Difference") -> str:
