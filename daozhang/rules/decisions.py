@@ -11,7 +11,7 @@ from daozhang.model.outcomes import Cause, PayoutStatus, Refused
 from daozhang.model.requests import Resolution, Text
 from daozhang.model.standing import OUTCOMES, Command, Finding, resolve_example
 from daozhang.model.states import AttemptState, PaymentState, PayoutState
-from daozhang.rules import attempts, payouts, refunds, sends, trades
+from daozhang.rules import attempts, holds, payouts, refunds, sends, trades
 from daozhang.rules.change import Change
 
 REFUSED, WAITING, DONE = "refused", "waiting", "done"
@@ -216,7 +216,7 @@ def _payout_objection(change: Change, payout: Payout, outcome: str) -> str | Non
     if outcome == "succeeded" and payout.state is PayoutState.CREATED and payout.vet_at is None:
         return "nothing was sent"
     if attempt.finding is Finding.NOT_FOUND:
-        if payouts.absence_proves_nothing(change, payout):
+        if holds.absence_proves_nothing(change, payout):
             return None
         lagging = change.now < (payout.doubt_since or change.now) + change.timing.horizon
         if attempt.status is None or not lagging:

@@ -1,7 +1,6 @@
-"""When a refund or transfer may be sent, and what the channel's answers do to it."""
+"""Sending a refund or transfer, and what the channel's answers do to it."""
 
-from daozhang.ledger.rows import AccountSwitch, Payout, PayoutAttempt
-from daozhang.ledger.store import Store
+from daozhang.ledger.rows import Payout, PayoutAttempt
 from daozhang.model.cases import Reason
 from daozhang.model.outcomes import (
     Cause,
@@ -13,8 +12,8 @@ from daozhang.model.outcomes import (
     Refused,
 )
 from daozhang.model.standing import Finding
-from daozhang.model.states import UNPAID_PAYOUT_STATES, Kind, PayoutState, RefundOrigin
-from daozhang.rules import refunds, sends
+from daozhang.model.states import UNPAID_PAYOUT_STATES, Kind, PayoutState
+from daozhang.rules import holds, refunds, sends
 from daozhang.rules.change import Change, as_key
 from daozhang.rules.sends import Ticket
 
@@ -34,56 +33,6 @@ def move(change: Change, payout: Payout, state: PayoutState, *, overrule: bool =
         payout.failure = None
     if payout.is_final or state is PayoutState.AWAITING_PAYEE:
         payout.left_at = min(payout.left_at, change.now)
-
-
-def hold_on(change: Change, payout: Payout) -> str | None:
-    """Why the payout's own request may not be sent now. Queries are never held."""
-    if payout.origin is RefundOrigin.PORTAL:
-        return "it was made in the merchant portal"
-    return hold_on_money(change, payout)
-
-
-def hold_on_money(change: Change, payout: Payout) -> str | None:
-    if payout.is_final:
-        return "it is final"
-    if payout.state is PayoutState.AWAITING_APPROVAL:
-        return "it awaits approval"
-    if payout.vet_at is not None:
-        return "the ledger was restored from a backup"
-    if payout.proposal:
-        return "an operator has proposed a result"
-    if payout.has_case(Reason.CONTRADICTED, Reason.MISMATCH):
-        return "the channel's record is in dispute"
-    if is_past_resending(change, payout):
-        return "the channel no longer takes this number"
-    switch = Store(change.store.connection).get(AccountSwitch, account=payout.account)
-    return "the account is paused" if switch and switch.paused else None
-
-
-def is_queued(change: Change, payout: Payout) -> bool:
-    """Whether it is held back with nothing sent, so that nothing about it can be unknown."""
-    unsent = payout.state in (PayoutState.CREATED, PayoutState.AWAITING_APPROVAL)
-    return unsent and hold_on(change, payout) is not None
-
-
-def _is_past(change: Change, payout: Payout, window: float | None) -> bool:
-    first = payout.current.first_sent_at
-    return bool(window and first and change.now >= first + change.context.scale(window))
-
-
-def is_past_resending(change: Change, payout: Payout) -> bool:
-    account = change.context.accounts.get(payout.account)
-    if payout.kind is Kind.REFUND or account is None:
-        return False
-    return _is_past(change, payout, account.channel.rules.transfer_resend_window)
-
-
-def absence_proves_nothing(change: Change, payout: Payout) -> bool:
-    """Past the channel's query window, even a transfer that was paid is "not found"."""
-    account = change.context.accounts.get(payout.account)
-    if payout.kind is Kind.REFUND or account is None:
-        return False
-    return _is_past(change, payout, account.channel.rules.transfer_query_window)
 
 
 def is_listed_without_status(payout: Payout) -> bool:
@@ -110,7 +59,7 @@ def is_unfinished_at_channel(attempt: PayoutAttempt) -> bool:
 def intend_send(change: Change, payout: Payout, attempt: PayoutAttempt) -> bool:
     if attempt is not payout.current or not is_unfinished_at_channel(attempt):
         return False
-    if hold_on(change, payout) or not refunds.take_turn(change, payout):
+    if holds.hold_on(change, payout) or not refunds.take_turn(change, payout):
         return False
     if payout.state is PayoutState.CREATED:
         move(change, payout, PayoutState.SUBMITTING)
@@ -118,7 +67,7 @@ def intend_send(change: Change, payout: Payout, attempt: PayoutAttempt) -> bool:
 
 
 def record_send(
-    change: Change, payout: Payout, attempt: PayoutAttempt, _: Ticket, outcome: PayoutOutcome
+    change: Change, payout: Payout, attempt: PayoutAttempt, ticket: Ticket, outcome: PayoutOutcome
 ) -> None:
     sends.note_call(change, attempt, outcome)
     refunds.end_turn(change, payout)
@@ -126,12 +75,21 @@ def record_send(
         attempt.refusal = sends.refusal_json(outcome)
     elif not isinstance(outcome, NotSent) and not _refused_for_good(attempt):
         attempt.refusal = None
+    if _is_overtaken(payout, ticket, outcome):
+        return
     if isinstance(outcome, PayoutReport):
         record_report(change, payout, attempt, outcome)
     elif attempt is payout.current:
         _doubt(change, payout)
         if payout.state is PayoutState.SUBMITTING and not isinstance(outcome, NotSent | Refused):
             move(change, payout, PayoutState.UNKNOWN)
+
+
+def _is_overtaken(payout: Payout, ticket: Ticket, outcome: PayoutOutcome) -> bool:
+    """Whether a callback has called the refund abnormal since this "processing" was asked for."""
+    processing = isinstance(outcome, PayoutReport) and outcome.status is PayoutStatus.PROCESSING
+    abnormal = (case for case in payout.cases if case.reason is Reason.REFUND_ABNORMAL)
+    return processing and any(case.opened_at >= ticket.began for case in abnormal)
 
 
 def may_cancel(_: Change, payout: Payout, attempt: PayoutAttempt) -> bool:
@@ -155,11 +113,13 @@ def record_query(
     sends.note_query(change, attempt, ticket, outcome)
     if awaits_send and attempt.finding is Finding.UNANSWERED:
         attempt.finding = Finding.NONE  # Or a first send or a retry would wait for a later query.
+    if _is_overtaken(payout, ticket, outcome):
+        return
     if isinstance(outcome, PayoutReport):
         record_report(change, payout, attempt, outcome, queried=True)
     elif attempt is not payout.current:
         return
-    elif isinstance(outcome, NotFound) and not absence_proves_nothing(change, payout):
+    elif isinstance(outcome, NotFound) and not holds.absence_proves_nothing(change, payout):
         _record_absent(change, payout, attempt)
     else:
         _doubt(change, payout)
@@ -180,7 +140,7 @@ def _keep_watch(
 
 
 def _doubt(change: Change, payout: Payout) -> None:
-    if not (payout.is_final or is_queued(change, payout)):
+    if not (payout.is_final or holds.is_queued(change, payout)):
         payout.doubt_since = payout.doubt_since or change.now
         payout.doubts += 1
 

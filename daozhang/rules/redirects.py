@@ -2,7 +2,7 @@
 
 from daozhang.ledger.rows import Payout, PayoutAttempt
 from daozhang.model.outcomes import PayoutOutcome, PayoutReport, PayoutStatus, Refused
-from daozhang.rules import decisions, payouts
+from daozhang.rules import decisions, holds, payouts
 from daozhang.rules.change import Change
 from daozhang.rules.decisions import DONE, REFUSED, WAITING
 from daozhang.rules.sends import Ticket
@@ -19,7 +19,7 @@ def _objection(change: Change, refund: Payout, attempt: PayoutAttempt) -> str | 
     abnormal = attempt.status is PayoutStatus.ABNORMAL and attempt.channel_id is not None
     if attempt is not refund.current or not abnormal:
         return "only a refund that the channel reports as abnormal can be redirected"
-    hold = payouts.hold_on_money(change, refund)
+    hold = holds.hold_on_money(change, refund)
     return hold and f"nothing is sent, since {hold}"
 
 

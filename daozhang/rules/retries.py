@@ -7,7 +7,7 @@ from daozhang.model.errors import Problem
 from daozhang.model.outcomes import PayoutStatus
 from daozhang.model.standing import Finding
 from daozhang.model.states import Kind, PayoutState, RefundOrigin
-from daozhang.rules import payouts, presenting, refunds, transfers
+from daozhang.rules import holds, payouts, presenting, refunds, transfers
 from daozhang.rules.change import Change
 
 
@@ -32,9 +32,9 @@ def _objection(change: Change, payout: Payout) -> str | None:
         return "an operator must first close its contradicted case"
     if attempt.status is PayoutStatus.TO_MERCHANT:
         return "the channel has already returned the money to the merchant"
-    if attempt.dead and payouts.absence_proves_nothing(change, payout):
+    if attempt.dead and holds.absence_proves_nothing(change, payout):
         return f"the channel no longer answers about {attempt.number}"
-    if not attempt.dead and payouts.is_past_resending(change, payout):
+    if not attempt.dead and holds.is_past_resending(change, payout):
         return f"the channel no longer takes {attempt.number}, and has not shown that it failed"
     return None
 

@@ -4,7 +4,7 @@ from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Recor
 from daozhang.model.cases import FOR_REFUSAL, SELF_CLOSING, Reason
 from daozhang.model.outcomes import PayoutStatus
 from daozhang.model.states import AttemptState, PaymentState, PayoutState
-from daozhang.rules import attempts, decisions, payouts
+from daozhang.rules import attempts, decisions, holds
 from daozhang.rules.change import Change
 
 _SILENT_CHANNEL = (Reason.CREATE_UNKNOWN, Reason.CLOSE_UNKNOWN, Reason.TILL_UNKNOWN)
@@ -73,7 +73,7 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
         case Reason.PAYOUT_UNKNOWN:
             return payout.doubt_since is not None
         case Reason.QUEUED_TOO_LONG:
-            return payouts.is_queued(change, payout)
+            return holds.is_queued(change, payout)
         case Reason.REFUND_ABNORMAL:
             return attempt.status is PayoutStatus.ABNORMAL
         case Reason.REFUND_TO_MERCHANT:

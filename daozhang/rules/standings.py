@@ -10,7 +10,7 @@ from daozhang.model.standing import (
     Progress,
     Vetting,
 )
-from daozhang.rules import attempts, payouts, presenting
+from daozhang.rules import attempts, holds, payouts, presenting
 from daozhang.rules.change import Change
 
 AnyStanding = PaymentStanding | PayoutStanding
@@ -68,8 +68,8 @@ def _payout_standing(change: Change, payout: Payout, shared: dict[str, Any]) -> 
         status=attempt.status,
         refusal=attempt.refusal_cause,
         unfinished_at_channel=payouts.is_unfinished_at_channel(attempt),
-        queued=payouts.is_queued(change, payout),
-        hold=payouts.hold_on(change, payout),
+        queued=holds.is_queued(change, payout),
+        hold=holds.hold_on(change, payout),
         not_before=payout.not_before,
         first_sent_at=attempt.first_sent_at,
         cancel_wanted=payout.cancel_wanted,

@@ -323,3 +323,27 @@ def test_a_retry_under_a_new_number_keeps_its_distance_from_the_refund_before_it
         act.expect(world, REFUND, "succeeded")
 
     keeps_the_promises(script, switches=Switches(wechat_early_refund_code="INVALID_REQUEST"))
+
+
+@pytest.mark.parametrize("method", ["send_refund", "query_refund"])
+def test_an_answer_that_a_callback_overtook_does_not_close_the_case_of_an_abnormal_refund(method):
+    async def script(world):
+        world.allowed_cases.add(Reason.REFUND_ABNORMAL)
+        await paid_order(world)
+        channel = world.service.core.context.accounts["wechat"].channel
+        ask = getattr(channel, method)
+
+        async def overtaken(request):
+            answer = await ask(request)
+            delattr(channel, method)
+            world.sandbox.set_refund_result("abnormal", REFUND.id)
+            await asyncio.sleep(5)
+            return answer
+
+        setattr(channel, method, overtaken)
+        await act.refund(world, REFUND.id, 300)
+        await asyncio.sleep(1)
+        await world.service.operations.recheck(REFUND, "an")
+        await asyncio.sleep(HOUR)
+
+    assert keeps_the_promises(script).reached["refund_abnormal"] == 1
