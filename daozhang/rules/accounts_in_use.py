@@ -12,12 +12,10 @@ _NUMBERING = {"number_prefix", "transfer_method"}
 
 
 def require_present(change: Change) -> None:
+    known = {*change.context.accounts, ""}  # An order closed before its create has no account.
     for table in (schema.payments, schema.payouts):
         unfinished = sa.select(table.c.account).where(table.c.next_check_at > 0).distinct()
-        for name in set(change.store.connection.scalars(unfinished)) - {
-            *change.context.accounts,
-            "",
-        }:
+        for name in set(change.store.connection.scalars(unfinished)) - known:
             raise SettingsError(
                 f"accounts.{name}: is missing, but the ledger has unfinished {table.name} under "
                 "that name; put it back until they have ended"
@@ -26,10 +24,8 @@ def require_present(change: Change) -> None:
 
 def pin_numbering(change: Change) -> None:
     for name, account in sorted(change.context.accounts.items()):
-        switch, numbering = (
-            lock_account(change, name),
-            account.settings.model_dump(include=_NUMBERING),
-        )
+        numbering = account.settings.model_dump(include=_NUMBERING)
+        switch = lock_account(change, name)
         switch.numbering = switch.numbering or numbering
         for field, first in switch.numbering.items():
             if numbering.get(field, first) != first:

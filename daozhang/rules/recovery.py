@@ -129,10 +129,8 @@ def doubt_replacement(change: Change, request: PaymentRequest) -> None:
     old = change.find_payment(str(request.replaces))
     if old is None or not (old.state is PaymentState.PAID or attempts.is_held(old)):
         return
-    predates = _is_of_the_crash(change, old) or any(
-        _was_paid_before(change, a) for a in old.attempts
-    )
-    if not predates or change.find_payment(request.id):
+    paid_before = any(_was_paid_before(change, attempt) for attempt in old.attempts)
+    if not (paid_before or _is_of_the_crash(change, old)) or change.find_payment(request.id):
         return
     account = change.context.account(request.account)
     number, *later = (
