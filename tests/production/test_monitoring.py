@@ -33,7 +33,7 @@ from tests.production.rig import (
     transfer_request,
 )
 from tests.support.databases import ALL_DATABASES
-from tests.support.stack import running_stack
+from tests.support.stack import running_stack, until
 
 RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"
 MANUAL = RULES.parents[1] / "docs" / "monitoring.md"
@@ -77,7 +77,12 @@ async def test_a_scrape_counts_what_happened_and_has_every_metric_that_is_writte
         await stack.reaches(await stack.transfer(amount_fen=8850), "unknown")
         await stack.service.notifications.receive("alipay", {}, b"sign=forged")
         answer = await stack.service.core.gate.call("gone", "query_payment", None)
-        after = await scrape()
+
+        async def counts_a_webhook():
+            now, delivered = await scrape(), ("webhook_attempts_total", "shop", "delivered")
+            return now.get(delivered, 0) > before.get(delivered, 0) and now
+
+        after = await until(counts_a_webhook)
         assert (await get(port, "/readyz")).json() == {"ledger": True, "temporal": True}
 
     assert answer.outcome == NotSent("ACCOUNT_NOT_CONFIGURED")
