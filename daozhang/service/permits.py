@@ -115,9 +115,11 @@ class Permits:
         ceiling = self._ceiling(self._clock() - self._urgent_at < _TERM)
         wanted = min(ceiling, max(2 * (used + len(self._queue)), self._limit // 20))
         try:
-            self._share = await self._ledger.transact(partial(self._divide, used, wanted, ceiling))
-        except LedgerUnavailable as error:
-            log.warning("permits_not_leased", **self._key, error=str(error))
+            async with asyncio.timeout(_TERM):  # One hung connection must not stop every call.
+                divide = partial(self._divide, used, wanted, ceiling)
+                self._share = await self._ledger.transact(divide)
+        except (LedgerUnavailable, TimeoutError) as error:
+            log.warning("permits_not_leased", **self._key, error=str(error) or "timed out")
         finally:
             self._leasing = None
             if self._share.size < wanted:

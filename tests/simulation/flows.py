@@ -39,8 +39,9 @@ async def paid_late(world):
 async def switched(world):
     first = await act.create(world, "alipay", "qr")
     second = await act.create(world, "wechat", "qr")
+    too_late = act.peek(world, PAYMENT) == "closed"  # A stall has outlasted the order.
     if act.buyer(world, "pay", second) | act.buyer(world, "pay", first):
-        act.expect(world, PAYMENT, "paid")
+        act.expect(world, PAYMENT, "closed" if too_late else "paid")
 
 
 async def barcode(world, account, behaviour):

@@ -347,3 +347,17 @@ def test_an_answer_that_a_callback_overtook_does_not_close_the_case_of_an_abnorm
         await asyncio.sleep(HOUR)
 
     assert keeps_the_promises(script).reached["refund_abnormal"] == 1
+
+
+def test_a_lease_of_permits_that_hangs_does_not_hold_up_the_calls_after_it():
+    async def script(world):
+        await closed_refund(world)
+        await asyncio.sleep(HOUR)
+        world.stall = lambda: DAY
+        world.faults = PlannedFaults({0: "stall_before_commit"})
+
+        await act.retry(world, REFUND)
+
+        assert await act.reaches(world, REFUND, "succeeded", within=HOUR)
+
+    keeps_the_promises(script)
