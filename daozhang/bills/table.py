@@ -159,5 +159,6 @@ class Table:
         self._batches.append(values.select(self._line_columns))
         self.computed.update(values.select(**layout.counts, **layout.sums).row(0, named=True))
         if "merchant_id" in layout.line:
-            found = values.select(layout.line["merchant_id"].unique().drop_nulls())
+            runs = layout.line["merchant_id"].rle().struct.field("value")  # Nearly always one.
+            found = values.select(runs.drop_nulls())
             self.merchant_ids.update(found.to_series())

@@ -25,7 +25,7 @@ MAX_MEMBERS = 200
 MAX_NESTING = 3
 MAX_LINE_BYTES = 128 * 1024
 HEAD_BYTES = 64 * 1024
-BLOCK_BYTES = 4 * 1024**2
+BLOCK_BYTES = 6 * 1024**2
 
 # What the standard library and calamine raise for a damaged or encrypted wrapper.
 DAMAGE: tuple[type[Exception], ...] = (

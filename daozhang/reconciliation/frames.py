@@ -4,7 +4,7 @@ Nearly every line meets exactly one settled record of the same day and amount. T
 here, a column at a time, and only what is left is looked at line by line.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -114,7 +114,7 @@ def read_settled(sql: sa.Connection, subject: Subject) -> Settled:
 class Pairing:
     figures: dict[str, Any]  # The totals, and the lines that were paired or set aside.
     unpaired: pl.DataFrame
-    unlisted: dict[Kind, list[str]]  # The numbers of settled records that no line has.
+    unlisted: Callable[[], dict[Kind, list[str]]]  # The settled records' numbers that no line has.
 
     def unpaired_lines(self) -> Iterator[list[Line]]:
         for rows in self.unpaired.iter_slices(BATCH):
@@ -125,9 +125,10 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
     is_own = is_of(subject.account)
     own = lines.select(_IS_TRANSFER if subject.bill is BillType.FUNDS else is_own).to_series()
     paired = pl.repeat(False, lines.height, eager=True)
-    prints = lines.select(**_FINGERPRINT).with_row_index("position")
+    hashing = lines.lazy().select(**_FINGERPRINT).with_row_index("position")
+    prints = hashing.collect(engine="streaming")  # So that no intermediate hash is held whole.
     part = (prints["key"] // _KEYS_PER_PART).cast(pl.UInt8)
-    unmatched = {}
+    met = {}
     for kind, records in settled.items():
         of_kind = own & (lines["kind"] == kind.value)
         pairs = pl.concat(
@@ -135,17 +136,21 @@ def pair(subject: Subject, lines: pl.DataFrame, sides: Sides, settled: Settled) 
             for n in range(_PARTS)
         )
         paired.scatter(pairs["position"], True)
-        unmatched[kind] = records.other_than(pairs["record"])
+        met[kind] = pairs["record"]
 
     copy = pl.when(pl.col("number").is_not_null()).then(pl.int_range(pl.len()).over(_IDENTITY))
     unpaired = lines.filter(own & ~paired).with_columns(copy=copy.otherwise(0))
-    unlisted = {
-        kind: unmatched[kind]
-        .join(unpaired.filter(kind=kind.value), _IDENTITY[1:], "anti", nulls_equal=True)["number"]
-        .sort()
-        .to_list()
-        for kind in books.kinds_listed(subject.bill, sides)
-    }
+
+    def unlisted() -> dict[Kind, list[str]]:
+        return {
+            kind: settled[kind]
+            .other_than(met[kind])
+            .join(unpaired.filter(kind=kind.value), _IDENTITY[1:], "anti", nulls_equal=True)
+            .sort("number")["number"]
+            .to_list()
+            for kind in books.kinds_listed(subject.bill, sides)
+        }
+
     figures = asdict(Totals.of(lines)) | {
         "fee_millifen": lines["fee_millifen"].sum(),
         "agreed": paired.sum(),

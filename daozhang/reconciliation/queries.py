@@ -23,9 +23,9 @@ from daozhang.service.daozhang import Daozhang
 
 T = TypeVar("T")
 
-AT_ONCE = 16
+AT_ONCE = 50
 _TRIES = 3
-_SILENCES_BEFORE_GIVING_UP = AT_ONCE
+_SILENCES_BEFORE_GIVING_UP = 16
 _FOR_EVIDENCE_ONLY = 200  # Queries per bill that can repair nothing.
 
 

@@ -174,8 +174,9 @@ class Reconciler:
         pairing: frames.Pairing = await self._offload(pair)
         inquiry = Inquiry(self._service, subject, self._progress)
         inquiry.findings.figures.update(pairing.figures)
-        await inquiry.look_into_lines(pairing.unpaired_lines(), pairing.unpaired.height)
-        await inquiry.look_into_records(pairing.unlisted)
+        looking = inquiry.look_into_lines(pairing.unpaired_lines(), pairing.unpaired.height)
+        _, unlisted = await asyncio.gather(looking, self._offload(pairing.unlisted))
+        await inquiry.look_into_records(unlisted)
         return inquiry.findings
 
     async def _record(
