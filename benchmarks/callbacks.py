@@ -2,12 +2,18 @@
 
 import asyncio
 import time
+from functools import partial
 from random import Random
+from typing import Any
 
 import httpx
 import uvloop
 
-from benchmarks.rig import ACCOUNTS, Rig, in_parallel, open_rig, percentile
+from benchmarks.rig import ACCOUNTS, Rig, in_parallel, new_id, open_rig, percentile
+from daozhang.model.requests import PaymentRequest
+from daozhang.model.standing import Call
+from daozhang.rules.ordering import place
+from daozhang.service.daozhang import Daozhang
 
 BURST, AT_ONCE = 2000, 100
 LOST_ORDERS = 40
@@ -73,13 +79,27 @@ class _Held(httpx.AsyncBaseTransport):
         return time.perf_counter() - began
 
 
+async def _open_orders(rig: Rig) -> list[dict[str, Any]]:
+    """Made without workflows, whose queries would take minutes to get through."""
+    async with Daozhang.open(rig.settings) as service:
+
+        async def order(index: int) -> dict[str, Any]:
+            fields = {"id": new_id(), "account": ACCOUNTS[index % 2], "scene": "qr"}
+            request = PaymentRequest.model_validate(fields | {"amount_fen": 100, "subject": "绿茶"})
+            placed = await service.core.change(partial(place, request=request), wake=False)
+            await service.calls.make(Call.CREATE_CHECKOUT, placed.payment.ref, 1, by_workflow=True)
+            return (await service.payments.get(request.id)).model_dump(mode="json")
+
+        return await in_parallel(BURST, 16, order)
+
+
 async def burst(ledger_url: str | None = None) -> dict[str, dict[str, float]]:
-    """The worker and Temporal are running, and finish those orders' workflows meanwhile."""
+    """The worker and Temporal are running, and each callback starts its order's workflow."""
     callbacks = _Held()
     async with open_rig(ledger_url, callbacks) as rig:
         callbacks.rig = rig
         await rig.start("daozhang")
-        payments = await in_parallel(BURST, 16, rig.create)
+        payments = await _open_orders(rig)
         held = callbacks.held = []
         for account in ACCOUNTS:  # Or polls would find some of the payments first.
             rig.sandbox.add_fault(account, "query", "stale_query")
