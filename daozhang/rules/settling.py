@@ -4,7 +4,7 @@ from daozhang.ledger.rows import Attempt, Payment, PaymentAttempt, Payout, Recor
 from daozhang.model.cases import FOR_REFUSAL, SELF_CLOSING, Reason
 from daozhang.model.outcomes import PayoutStatus
 from daozhang.model.states import AttemptState, PaymentState, PayoutState
-from daozhang.rules import attempts, decisions, holds
+from daozhang.rules import attempts, decisions, holds, payouts
 from daozhang.rules.change import Change
 
 _SILENT_CHANNEL = (Reason.CREATE_UNKNOWN, Reason.CLOSE_UNKNOWN, Reason.TILL_UNKNOWN)
@@ -80,7 +80,9 @@ def _still_holds(change: Change, payout: Payout, reason: Reason) -> bool:
             return attempt.status is PayoutStatus.TO_MERCHANT
         case Reason.BALANCE_SHORT | Reason.QUOTA_REACHED | Reason.CONFIGURATION:
             cause = attempt.refusal_cause
-            return attempt.is_unfunded and (cause is None or FOR_REFUSAL.get(cause) is reason)
+            if cause is None:  # The latest send had no clear answer.
+                return attempt.is_unfunded and not payouts.is_listed_without_status(payout)
+            return attempt.is_unfunded and FOR_REFUSAL.get(cause) is reason
     return True
 
 

@@ -19,6 +19,7 @@ from tests.simulation.telling import (
     answer_with,
     closed_refund,
     keeps_the_promises,
+    open_cases,
     paid_order,
     refusal_of,
     resolve,
@@ -361,3 +362,18 @@ def test_a_lease_of_permits_that_hangs_does_not_hold_up_the_calls_after_it():
         assert await act.reaches(world, REFUND, "succeeded", within=HOUR)
 
     keeps_the_promises(script)
+
+
+def test_a_short_balance_is_no_case_once_alipay_lists_the_refund():
+    async def script(world):
+        world.allowed_cases.add(Reason.PAYOUT_UNKNOWN)
+        await paid_order(world, "alipay")
+        world.sandbox.set_balance("alipay", 0)
+        await act.refund(world, REFUND.id, 300)
+        await asyncio.sleep(60)
+        assert await open_cases(world) == [Reason.BALANCE_SHORT]
+
+        world.sandbox.set_balance("alipay", 10**6)
+        world.sandbox.add_fault("alipay", "refund", "drop_after_commit", times=1)
+
+    keeps_the_promises(script, switches=Switches(alipay_refund_query_has_status=False))
