@@ -9,6 +9,12 @@ from daozhang.model.cases import Reason
 from daozhang.model.states import Kind, Ref
 
 _PINNED = sa.select(account_switches.c.account).where(account_switches.c.merchant.is_not(None))
+_PINNED_FOR = _PINNED.where(account_switches.c.merchant == sa.bindparam("merchant"))
+_ALIVE = (
+    sa.select(workers.c.task_queue, workers.c.accounts)
+    .where(workers.c.alive_until > sa.bindparam("now"))
+    .order_by(workers.c.alive_until.desc())
+)
 
 
 def enter(sql: sa.Connection, task_queue: str, accounts: Set[str], until: float) -> None:
@@ -33,8 +39,7 @@ def forget_dead(sql: sa.Connection, now: float) -> None:
 
 def worker_with(sql: sa.Connection, accounts: Set[str], now: float) -> str | None:
     """The task queue of a worker that has them all: the one that was heard from last."""
-    alive = sa.select(workers.c.task_queue, workers.c.accounts).where(workers.c.alive_until > now)
-    found = sql.execute(alive.order_by(workers.c.alive_until.desc())).all()
+    found = sql.execute(_ALIVE, {"now": now}).all()
     return next((queue for queue, held in found if accounts <= set(held["names"])), None)
 
 
@@ -45,9 +50,8 @@ def ever_pinned(sql: sa.Connection) -> list[str]:
 
 def served_for(sql: sa.Connection, merchant: str, now: float) -> set[str]:
     """The merchant's accounts that some running worker has."""
-    its = set(sql.scalars(_PINNED.where(account_switches.c.merchant == merchant)))
-    alive = sql.scalars(sa.select(workers.c.accounts).where(workers.c.alive_until > now))
-    return its & {name for held in alive for name in held["names"]}
+    its = set(sql.scalars(_PINNED_FOR, {"merchant": merchant}))
+    return its & {name for _, held in sql.execute(_ALIVE, {"now": now}) for name in held["names"]}
 
 
 def waiting_for(sql: sa.Connection, accounts: Set[str]) -> list[Ref]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -91,6 +92,8 @@ class Store:
         stored, current = self._loaded[row], vars(row)
         if stored is None:
             return {name: current[name] for name in _names(TABLES[type(row)])}
+        if stored.items() <= current.items():  # As most rows are, and this is far quicker.
+            return {}
         return {name: current[name] for name, old in stored.items() if current[name] != old}
 
     def has_news(self, row: Any) -> bool:
@@ -107,7 +110,8 @@ class Store:
             elif changes:
                 alike = (_update(TABLES[type(row)]), tuple(changes))
                 writes.setdefault(alike, []).append(changes | _key_of(row))
-            self._loaded[row] = (stored or {}) | changes
+            if changes:
+                self._loaded[row] = (stored or {}) | changes
         for (statement, _), values in writes.items():
             self.connection.execute(statement, values)
 
@@ -165,6 +169,7 @@ _PAYMENT_OF = sa.select(payouts.c.payment_id).where(
 _PAYOUTS_OF = sa.select(payouts.c.kind, payouts.c.id).where(
     payouts.c.payment_id == sa.bindparam("id")
 )
+_BY_AGE = attrgetter("created_at", "kind", "id")
 _KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 _TRANSFERS = (
     payouts.select()
@@ -212,6 +217,9 @@ class Records:
             payment_id = self.payment_of(ref)
             if payment_id is None or self.find_payment(payment_id) is None:
                 return None
+        return self._load_payout(ref)
+
+    def _load_payout(self, ref: Ref) -> Payout | None:
         payout = self.store.get(Payout, lock=self.lock, kind=ref.kind, id=ref.id)
         if payout:
             payout.attempts = self.store.find(PayoutAttempt, kind=ref.kind, record_id=ref.id)
@@ -241,16 +249,23 @@ class Records:
         """A trade's of the given kinds, or of all, oldest first."""
         if paid.record_id not in self._with_payouts:
             self._with_payouts.add(paid.record_id)
-            for kind, key in self.store.connection.execute(
-                _PAYOUTS_OF, {"id": paid.record_id}
-            ).all():
-                self.find_payout(Ref(kind, key))
-        of_trade = (paid.record_id, paid.ordinal)
-        loaded = (record for record in self._records.values() if isinstance(record, Payout))
-        own = (r for r in loaded if (r.payment_id, r.payment_attempt) == of_trade)
-        return sorted(
-            (r for r in own if r.kind in kinds or not kinds), key=lambda r: (r.created_at, r.ref)
-        )
+            self._load_payouts_of(paid.record_id)
+        own = [
+            record
+            for record in self._records.values()
+            if isinstance(record, Payout)
+            and (not kinds or record.kind in kinds)
+            and (record.payment_id, record.payment_attempt) == (paid.record_id, paid.ordinal)
+        ]
+        own.sort(key=_BY_AGE)
+        return own
+
+    def _load_payouts_of(self, payment_id: str) -> None:
+        if self.lock and self.find_payment(payment_id) is None:
+            return
+        for kind, key in self.store.connection.execute(_PAYOUTS_OF, {"id": payment_id}).all():
+            if Ref(kind, key) not in self._records:
+                self._load_payout(Ref(kind, key))
 
     def refunds_of(self, paid: PaymentAttempt) -> list[Payout]:
         return self.payouts_of(paid, Kind.REFUND)
