@@ -25,7 +25,9 @@ def take(tx: LedgerTransaction, payout: Payout, spacing: Spacing) -> bool:
     gap = gap_for(tx, spacing(channel))
     if paid.refund_busy_with != _name_of(payout) and tx.now < paid.refund_busy_until:
         # A call in flight books the trade for its whole deadline, but mostly ends far sooner.
-        payout.not_before = min(paid.refund_busy_until, tx.now + gap)
+        free_at_best = paid.refund_busy_until - tx.timing.call_timeout
+        next_look = max(free_at_best, tx.now + max(gap, (tx.now - free_at_best) / 2))
+        payout.not_before = min(paid.refund_busy_until, next_look)
         return False
     paid.refund_busy_with = _name_of(payout)
     paid.refund_busy_until = tx.now + tx.timing.call_timeout + gap
