@@ -80,6 +80,16 @@ class _Contents:
             if isinstance(certificate.public_key(), RSAPublicKey):
                 self.certificates.append(certificate)
 
+    def require_opened(self) -> None:
+        if self.locked:
+            raise ValueError(
+                message(
+                    "does not open with the password, or is damaged; set private_key_password. "
+                    "That of WeChat Pay's p12 is the merchant number it was issued to, so check "
+                    "mch_id too"
+                )
+            )
+
     def described(self) -> str:
         if self.private_keys:
             return message("it is a private key")
@@ -132,10 +142,9 @@ def _decoded(body: str) -> bytes:
 def private_key(text: str, password: str | None = None) -> RSAPrivateKey:
     contents = _contents(text, password)
     if not contents.private_keys:
+        contents.require_opened()
         raise ValueError(
-            _locked()
-            if contents.locked
-            else message(
+            message(
                 "is not a private key ({what}); give WeChat Pay's apiclient_key.pem or "
                 "apiclient_cert.p12, or the private key that Alipay's key tool made",
                 what=contents.described(),
@@ -153,13 +162,6 @@ def private_key(text: str, password: str | None = None) -> RSAPrivateKey:
             )
         )
     return key
-
-
-def _locked() -> str:
-    return message(
-        "does not open with the password, or is damaged; set private_key_password. That of WeChat "
-        "Pay's p12 is the merchant number it was issued to, so check mch_id too"
-    )
 
 
 def public_key(text: str) -> RSAPublicKey:
@@ -185,10 +187,9 @@ def certificates(text: str, password: str | None = None) -> tuple[x509.Certifica
     """The RSA certificates of a file, in order."""
     contents = _contents(text, password)
     if not contents.certificates:
+        contents.require_opened()
         raise ValueError(
-            _locked()
-            if contents.locked
-            else message(
+            message(
                 "holds no RSA certificate ({what}); download the certificate from the portal",
                 what=contents.described(),
             )
