@@ -141,6 +141,7 @@ class RefundRules(TradeRules):
 
 class TransferRules(PayoutRules):
     case_for_refusal = FOR_TRANSFER_REFUSAL
+    has_windows = True
 
     @staticmethod
     def stake(payout: Payout) -> dict[str, Any]:

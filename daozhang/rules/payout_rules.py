@@ -19,6 +19,7 @@ class PayoutRules:
     """The rules of one payout's kind, in one transaction. These defaults ask for nothing."""
 
     failure_cases: tuple[Reason, ...] = ()  # What `after_failure` opens; a retry or success closes.
+    has_windows = False  # See `windows`.
     may_be_a_refund_to_the_channel = False  # So that news of a refund may carry its number.
     case_for_refusal: Mapping[Cause, Reason] = FOR_REFUSAL | {Cause.UNSETTLED: Reason.NOT_SETTLED}
 

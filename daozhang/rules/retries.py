@@ -8,7 +8,7 @@ from daozhang.model.errors import Problem
 from daozhang.model.messages import Message, message
 from daozhang.model.outcomes import Outcome, PayoutReport, PayoutStatus
 from daozhang.model.snapshots import LastResult
-from daozhang.model.states import FAILED_PAYOUT_STATES, Kind, Ref, RefundOrigin
+from daozhang.model.states import FAILED_PAYOUT_STATES, Ref, RefundOrigin
 from daozhang.rules import holds, payouts, sends
 from daozhang.rules.payout_kinds import rules_of
 from daozhang.rules.transaction import LedgerTransaction
@@ -117,7 +117,7 @@ def retry(
 
     state = rules_of(tx, payout).admit_retry()
     if not attempt.dead:
-        if payout.kind is Kind.TRANSFER and _never_arrived(payout):
+        if rules_of(tx, payout).has_windows and _never_arrived(payout):
             attempt.first_sent_at = None  # Its windows begin with a request that arrives.
         attempt.refusal, attempt.last_result, attempt.calls = None, LastResult.NONE, 0
         attempt.since = tx.now
