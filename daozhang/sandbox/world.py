@@ -74,6 +74,9 @@ class World:
     def token(self, length: int = 32) -> str:
         return f"{self.random.getrandbits(4 * length):0{length}x}"
 
+    def nonce(self) -> str:
+        return self.token()
+
     def setting(self, *name: str, default: Any = None) -> Any:
         return self.store.settings.get("/".join(name), default)
 

@@ -6,12 +6,12 @@ import json
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
-from functools import lru_cache, partial
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 
-from daozhang.channels import keys
-from daozhang.sandbox.keys import Identity
+from tests.simulation import shortcuts
 from tests.simulation.flows import FLOWS
 from tests.simulation.lifecycles import SCRIPTS, run_lifecycle
 from tests.simulation.search import SEARCHES, branches, explore, run_plan
@@ -34,12 +34,10 @@ def run_all(work, jobs, processes, progress):
     """In a shuffled order, so that a run which is cut short is a fair sample."""
     Random(0).shuffle(jobs)
     left = [job for job in jobs if not progress.has(job)]
-    # The padding is deterministic, so a message that recurs need not be signed again.
-    keys.sign = lru_cache(maxsize=20_000)(keys.sign)
-    Identity.sign = lru_cache(maxsize=20_000)(Identity.sign)
     run_plan("paid wechat", (), 0)  # The processes inherit its keys and compiled statements.
     gc.freeze()
-    with ProcessPoolExecutor(processes) as pool:
+    gc.set_threshold(50_000)
+    with ProcessPoolExecutor(processes, get_context("fork")) as pool:
         tallies = zip(left, pool.map(work, left), strict=True)
         for done, (job, tally) in enumerate(tallies, len(jobs) - len(left) + 1):
             progress.add(job, tally)
@@ -84,6 +82,7 @@ def main():
         progress = Progress(given.resume, (given.what, chosen))
     except ValueError as error:
         parser.error(str(error))
+    shortcuts.take()
     if given.what == "random":
         seeds = range(given.seed, given.seed + given.count)
         jobs = [seeds[at : at + _SEEDS_PER_JOB] for at in range(0, len(seeds), _SEEDS_PER_JOB)]

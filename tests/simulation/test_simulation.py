@@ -4,6 +4,9 @@ from random import Random
 
 import pytest
 
+from tests.simulation import shortcuts
+from tests.simulation.actors import PAYMENT
+from tests.simulation.direct_sql import DirectConnection
 from tests.simulation.flows import FLOWS
 from tests.simulation.lifecycles import run_lifecycle
 from tests.simulation.search import (
@@ -15,6 +18,8 @@ from tests.simulation.search import (
     run_plan,
 )
 from tests.simulation.tallies import Progress, Tally
+from tests.simulation.telling import paid_order
+from tests.simulation.world import simulate
 
 SEEDS_PER_TEST = 50
 SINGLE_FAULTS_PER_FLOW = 16
@@ -43,6 +48,30 @@ def test_a_run_repeats_exactly_from_its_seed():
 
     assert [run_lifecycle(seed, story=True).story for seed in range(15)] == stories
     assert len(set(stories)) == 15
+
+
+def test_the_shortcuts_of_a_long_search_change_no_story(monkeypatch):
+    stories = [run_lifecycle(seed, story=True).story for seed in range(15)]
+
+    shortcuts.take(monkeypatch.setattr)
+
+    assert [run_lifecycle(seed, story=True).story for seed in range(15)] == stories
+
+
+def test_sql_that_goes_directly_tells_the_same_stories_as_through_sqlalchemy(monkeypatch):
+    stories = [run_lifecycle(seed, story=True).story for seed in range(15)]
+
+    monkeypatch.setattr(DirectConnection, "_compiled", lambda *_: None)
+
+    assert [run_lifecycle(seed, story=True).story for seed in range(15)] == stories
+
+
+def test_a_stored_value_that_is_changed_in_place_fails_the_run():
+    async def script(world):
+        await paid_order(world)
+        await world.service.runtime.write(lambda tx: tx.payment(PAYMENT.id).metadata.update(a=1))
+
+    assert "changed in place" in str(simulate(script).violations)
 
 
 def test_every_pair_of_switch_settings_meets_in_some_row():

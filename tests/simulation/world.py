@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import sqlite3
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
@@ -15,8 +14,7 @@ import structlog.testing
 from daozhang.config.settings import parse_settings
 from daozhang.dev.checker.evidence import Claims, Truth
 from daozhang.dev.checker.promises import Violation, check
-from daozhang.ledger import migrate
-from daozhang.ledger.database import Ledger, LedgerUnavailable
+from daozhang.ledger.database import LedgerUnavailable
 from daozhang.model.access import Permission, Principal
 from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
@@ -30,8 +28,9 @@ from daozhang.workers.sweep import TICK, Sweep
 from tests.sandbox.merchants import shared_keys
 from tests.simulation import virtual_time
 from tests.simulation.faults import NoFaults
+from tests.simulation.ledger import GENERATION, the_ledger
 from tests.simulation.story import tell
-from tests.simulation.temporal import ACTIVITY, Crash, Temporal
+from tests.simulation.temporal import Temporal
 from tests.support.stack import LEDGER_KEY, merged
 
 EPOCH = 1_800_000_000.0  # 16:00 in Beijing, on a day within the life of the sandbox's certificates.
@@ -40,6 +39,8 @@ _SETTLE_WITHIN = 40 * DAY
 _CLOSE_WITH_AN_ANSWER = {Reason.PAYOUT_UNKNOWN, Reason.CLOSE_UNKNOWN}
 _HOLDS = (Reason.AWAITING_OPERATOR, Reason.CONTRADICTED, Reason.PAYOUT_STOPPED)
 _SELF_CLOSING_WITHIN = 2 * HOUR
+_EARLIEST = """SELECT (SELECT min(next_check_at) FROM payments),
+    (SELECT min(next_check_at) FROM payouts), (SELECT min(poll_at) FROM payments)"""
 
 
 @dataclass
@@ -70,48 +71,6 @@ def _known(account, changes):
     return {
         k: v for k, v in changes.items() if account.startswith("alipay") or k not in alipay_only
     }
-
-
-class SimulatedLedger(Ledger):
-    """The real ledger in memory, where a process can die or stall around any transaction."""
-
-    def __init__(self):
-        super().__init__("sqlite://", [LEDGER_KEY], inline=True)
-        with self.engine.begin() as connection:
-            migrate.upgrade(connection)
-            self.sqlite = connection.connection.driver_connection
-        self.empty = self.backup()
-        self.world = None
-
-    def backup(self):
-        copy = sqlite3.connect(":memory:")
-        self.sqlite.backup(copy)
-        return copy
-
-    def restore(self, backup):
-        backup.backup(self.sqlite)
-
-    async def transact(self, work):
-        world, generation = self.world, self.world.generation
-        fault = world.faults.at_transaction(world, ACTIVITY.get())
-        await asyncio.sleep(world.stall() if fault == "stall_before_commit" else 0.001)
-        if fault == "crash_before_commit" or GENERATION.get() != world.generation:
-            raise Crash
-        stopped = world.recovering not in (None, asyncio.current_task())
-        if stopped or world.clock() < world.ledger_down_until:
-            raise LedgerUnavailable("the database is down")
-        result = await super().transact(work)
-        world.committed.set()
-        if fault == "stall_after_commit":
-            await asyncio.sleep(world.stall())
-        if fault == "crash_after_commit" or generation != world.generation:
-            raise Crash
-        return result
-
-
-# A restore stops every process, so work begun before it may not touch the restored ledger.
-GENERATION = contextvars.ContextVar("generation", default=0)
-the_ledger = cache(SimulatedLedger)
 
 
 class MerchantsWorld:
@@ -179,7 +138,7 @@ class World(httpx.AsyncBaseTransport):
             if name.startswith("alipay"):
                 self.sandbox.set_app_gateway(name, f"{settings.public_url}/notify/{name}")
         self.ledger = the_ledger()
-        self.ledger.restore(self.ledger.empty)
+        self.ledger.clear()
         self.ledger.world = self
         self.temporal = Temporal(self)
         context = build_context(settings, self.sandbox.transport(), self.clock, Random(seed))
@@ -228,9 +187,10 @@ class World(httpx.AsyncBaseTransport):
         )
         return httpx.Response(answer.status, content=answer.body)
 
-    def _earliest(self, column, *tables):
-        times = (self.ledger.sqlite.execute(f"SELECT min({column}) FROM {t}") for t in tables)
-        return min((t for (t,) in (cursor.fetchone() for cursor in times) if t), default=None)
+    def _earliest(self):
+        """When the sweep must next wake a record, and when it must next poll an order."""
+        *checks, poll_at = self.ledger.sqlite.execute(_EARLIEST).fetchone()
+        return min(filter(None, checks), default=None), poll_at
 
     async def sweep(self):
         """The real sweep, called only when it has something to find, since idle ticks are dear."""
@@ -242,8 +202,7 @@ class World(httpx.AsyncBaseTransport):
                 generation = self.generation
             self.join_generation()
             now = self.clock()
-            check_at = self._earliest("next_check_at", "payments", "payouts")
-            poll_at = self._earliest("poll_at", "payments")
+            check_at, poll_at = self._earliest()
             try:
                 if check_at and check_at <= now:
                     await sweep.wake_overdue()
@@ -294,12 +253,16 @@ class World(httpx.AsyncBaseTransport):
         held = {case.record_id for case in claims.open_cases if case.reason in _HOLDS}
         # Nor is it one that an order stays frozen while a person has one of its payouts.
         kept_frozen = {payout.payment_id for payout in claims.payouts if payout.cases}
+        # Or that another payout of the order stays in the queue behind it.
+        busy = {payout.payment_id for payout in claims.payouts if payout.id in held} - {None}
+        behind = {payout.id for payout in claims.payouts if payout.payment_id in busy}
         violations += [
             Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
             for case in claims.open_cases
             if case.reason not in self.allowed_cases
             and not (case.reason is Reason.PAYOUT_UNKNOWN and case.record_id in held)
             and not (case.reason is Reason.FROZEN_TOO_LONG and case.record_id in kept_frozen)
+            and not (case.reason is Reason.QUEUED_TOO_LONG and case.record_id in behind)
         ]
         violations += [
             Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)

@@ -85,7 +85,7 @@ def answer_serial(world: World, account: Account, asked_for: str | None) -> str:
 def signature_headers(
     world: World, account: Account, serial: str, body: bytes, *, spoiled: bool
 ) -> dict[str, str]:
-    stamp, nonce = str(int(world.clock())), world.token()
+    stamp, nonce = str(int(world.clock())), world.nonce()
     key = _key_ring(world, account)[serial]
     signature = key.sign(f"{stamp}\n{nonce}\n".encode() + body + b"\n")
     if spoiled:
