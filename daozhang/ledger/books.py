@@ -67,8 +67,9 @@ class Entry(NamedTuple):
         return Ref(self.kind, self.record_id)
 
     @property
-    def holds_money(self) -> bool:
-        return self.status in (AttemptState.PAID, AttemptState.PARTLY_REFUNDED)
+    def may_have_unlisted_refunds(self) -> bool:
+        holds_money = self.status in (AttemptState.PAID, AttemptState.PARTLY_REFUNDED)
+        return holds_money or self.stated_at is not None
 
     @property
     def must_be_billed(self) -> bool:

@@ -26,6 +26,7 @@ from daozhang.model.states import (
     FAILED_PAYOUT_STATES,
     FINAL_PAYMENT_STATES,
     FINAL_PAYOUT_STATES,
+    UNPAID_PAYOUT_STATES,
     AttemptOrigin,
     AttemptState,
     ChannelName,
@@ -159,6 +160,11 @@ class PaymentAttempt(Attempt):
     @property
     def holds_money(self) -> bool:
         return self.state is AttemptState.PAID or self.is_partly_refunded
+
+    @property
+    def may_have_unlisted_refunds(self) -> bool:
+        """Also where only people say that it has all gone back: such a refund may yet fail."""
+        return self.holds_money or self.stated_at is not None
 
     @property
     def is_live(self) -> bool:
@@ -386,6 +392,11 @@ class Payout(RecordBase):
         """Those of its own open cases, and of its account's while it waits on that."""
         shared = [Reason.TRANSFERS_REFUSED] if self.waits_on_account else []
         return (*super().case_reasons, *shared)
+
+    @property
+    def is_reserved(self) -> bool:
+        """Whether it counts against its order's money: it succeeded or may yet, as no other has."""
+        return self.state not in UNPAID_PAYOUT_STATES and not self.repaid_by
 
     @property
     def is_unsent(self) -> bool:

@@ -71,11 +71,11 @@ class BillQueries:
         if entry is None:
             return await self._patiently(partial(self._ask_unknown, line, line.amount_fen))
         if line.kind == "refund" and entry.kind is Kind.PAYMENT:
-            if entry.holds_money:
+            if entry.may_have_unlisted_refunds:
                 return await self._patiently(partial(self._ask_unknown, line, entry.amount_fen))
             heard = await self.about_entry(entry)  # A refund needs its payment recorded first.
             entry = await self._reread(entry)
-            if entry.holds_money:
+            if entry.may_have_unlisted_refunds:
                 return await self.about_line(verdict._replace(entry=entry))
             return heard
         if verdict.result is Result.MISSED:

@@ -112,7 +112,8 @@ def _money_back(subject: Subject, books: Books, line: Line) -> LineVerdict:
         return _unknown_number(subject, line)
     our_cancel = payment.cancelled and line.number == line.payment_number
     counted_at_import = payment.imported and line.at < (payment.stated_at or 0)
-    if our_cancel or counted_at_import or payment.status is AttemptState.REVERSED:
+    proved_back = payment.status is AttemptState.REVERSED and not payment.may_have_unlisted_refunds
+    if our_cancel or counted_at_import or proved_back:
         return LineVerdict(line, Fine.AGREED, payment)
     return LineVerdict(line, Result.REFUNDED_ELSEWHERE, payment)
 

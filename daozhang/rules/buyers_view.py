@@ -183,7 +183,7 @@ def _surplus(attempt: rows.PaymentAttempt, refunds: list[rows.Payout]) -> MoneyB
         r.origin for r in refunds if r.origin in (RefundOrigin.DUPLICATE, RefundOrigin.LATE)
     )
     cause = None if attempt.cancel_at else next(automatic, None)
-    counted = (refund for refund in refunds if not refund.repaid_by)
+    counted = (refund for refund in refunds if refund.is_reserved)
     succeeded_fen = sum(r.amount_fen for r in counted if r.state is PayoutState.SUCCEEDED)
     all_back = attempt.fully_refunded or attempt.state is AttemptState.REVERSED
     if all_back or succeeded_fen + attempt.stated_refund_fen >= attempt.amount_fen:

@@ -4,12 +4,11 @@ A channel is asked only by number, and a share or a return is looked up only onc
 An order's `sharing` keeps under `unverified` the amounts that its latest such case gave.
 """
 
-from daozhang.ledger.rows import Payment, PaymentAttempt, Payout
+from daozhang.ledger.rows import Payment, PaymentAttempt
 from daozhang.model.cases import Reason
 from daozhang.model.messages import message
 from daozhang.model.money import to_yuan
 from daozhang.model.states import (
-    UNPAID_PAYOUT_STATES,
     Kind,
     PaymentState,
     PayoutState,
@@ -17,7 +16,7 @@ from daozhang.model.states import (
     SharingOrigin,
     SharingState,
 )
-from daozhang.rules import share_returns
+from daozhang.rules import outside_refunds, share_returns
 from daozhang.rules.frozen_orders import FrozenTrade
 from daozhang.rules.share_lines import Line, lines_of
 from daozhang.rules.transaction import LedgerTransaction
@@ -93,10 +92,11 @@ def _may_have_lost_returns(trade: FrozenTrade, line: Line) -> bool:
     if any(one.current.disputed and one.created_at >= tx.restored_at for one in returns):
         return True
     refunds = trade.payouts(Kind.REFUND)
-    unlisted = paid.fully_refunded and _reserved_fen(refunds) < paid.amount_fen
+    unlisted = paid.fully_refunded and outside_refunds.listed_fen(tx, paid) < paid.amount_fen
     if not share_returns.goes_back_with_a_request(trade, line):
         all_is_back = unlisted and share_returns.comes_back_by_itself(trade)
-        return all_is_back and _reserved_fen(returns) < line.amount_fen
+        listed_fen = sum(one.amount_fen for one in returns if one.is_reserved)
+        return all_is_back and listed_fen < line.amount_fen
     if sum(r.amount_fen for r in returns if r.state is PayoutState.SUCCEEDED) >= line.amount_fen:
         return False
     stated = paid.stated_refund_fen > 0 and (paid.stated_at or 0) >= tx.restored_at
@@ -107,7 +107,3 @@ def _may_have_lost_returns(trade: FrozenTrade, line: Line) -> bool:
         for one in refunds
         if one.created_at >= tx.restored_at
     )
-
-
-def _reserved_fen(payouts: list[Payout]) -> int:
-    return sum(one.amount_fen for one in payouts if one.state not in UNPAID_PAYOUT_STATES)

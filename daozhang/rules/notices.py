@@ -89,7 +89,7 @@ def _record_refund(tx: LedgerTransaction, account: Account, report: PayoutReport
     if found is None:
         return None
     payment, paid = found
-    if not paid.holds_money:
+    if not paid.may_have_unlisted_refunds:
         paid.recheck_at = tx.now  # The query will show money that is already refunded.
         return payment
     refund = refunds.portal_refund(tx, paid, report.number, report.amount_fen or 0)

@@ -16,8 +16,7 @@ from daozhang.rules.transaction import LedgerTransaction
 
 def listed_fen(tx: LedgerTransaction, paid: PaymentAttempt) -> int:
     """The refunds of this trade that are records of their own, and succeeded or may yet."""
-    own = (refund for refund in tx.refunds_of(paid) if not refund.repaid_by)
-    return sum(refund.amount_fen for refund in own if refund.state not in UNPAID_PAYOUT_STATES)
+    return sum(refund.amount_fen for refund in tx.refunds_of(paid) if refund.is_reserved)
 
 
 def held_fen(tx: LedgerTransaction, paid: PaymentAttempt) -> int:
@@ -125,6 +124,8 @@ def take_in(tx: LedgerTransaction, refund: Payout, report: PayoutReport) -> None
     else:
         return
     paid.refund_unknown = False
+    if report.status is PayoutStatus.FAILED and refund.amount_fen > paid.stated_refund_fen:
+        return  # It had already failed when people gave their figure.
     if report.at and report.at < min(paid.stated_at or 0, made_by) < refund.created_at:
         if not refund.was_stated:
             _restate(payment, paid, max(0, paid.stated_refund_fen - refund.amount_fen))

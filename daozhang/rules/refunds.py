@@ -14,7 +14,6 @@ from daozhang.model.outcomes import PayoutReport
 from daozhang.model.requests import RefundRequest
 from daozhang.model.snapshots import LastResult
 from daozhang.model.states import (
-    UNPAID_PAYOUT_STATES,
     Kind,
     PaymentState,
     PayoutState,
@@ -31,7 +30,7 @@ _AUTOMATIC_REASONS = {RefundOrigin.DUPLICATE: "重复支付退款", RefundOrigin
 
 
 def reserve(tx: LedgerTransaction, refund: Payout, sign: int) -> None:
-    if refund.state in UNPAID_PAYOUT_STATES or refund.repaid_by:
+    if not refund.is_reserved:
         return
     payment = tx.payment(str(refund.payment_id))
     if refund.payment_attempt == payment.paid_attempt:
@@ -81,7 +80,7 @@ def request_refund(tx: LedgerTransaction, payment_key: str, request: RefundReque
     if payment.sharing and request.amount_fen == payment.refundable_fen:
         FrozenTrade(tx, paid).require_plan_recalled()
     number = _first_number(tx, paid, key)
-    reclaimed = reclaim_from_portal(tx, paid, number, key, request.amount_fen)
+    reclaimed = _reclaim_from_portal(tx, paid, number, key, request.amount_fen)
     held = not reclaimed and admit(tx, payment, request.amount_fen)
     refund = _add_refund(
         tx,
@@ -95,7 +94,9 @@ def request_refund(tx: LedgerTransaction, payment_key: str, request: RefundReque
         metadata=request.metadata or {},
         terms={"reason": request.reason, "return_shares": request.return_shares},
     )
-    if reclaimed:  # It has left, so nobody may take it for unsent before the channel is asked.
+    if reclaimed:
+        _inherit_from(reclaimed, refund)
+        # It has left, so nobody may take it for unsent before the channel is asked.
         refund.restore_check_at = refund.restore_check_at or tx.now
     if request.return_shares and payment.sharing:
         share_returns.take_back_before(tx, refund)
@@ -131,13 +132,16 @@ def _first_number(tx: LedgerTransaction, paid: PaymentAttempt, key: str) -> str:
     return numbering.choose(tx, account, Kind.REFUND, key, 1)
 
 
-def reclaim_from_portal(
+def _reclaim_from_portal(
     tx: LedgerTransaction, paid: PaymentAttempt, number: str, refund_id: str, amount_fen: int
-) -> bool:
-    """After a restore from backup, a refund of ours may have been taken for one from the portal."""
+) -> Payout | None:
+    """After a restore from backup, a refund of ours may have been taken for one from the portal.
+
+    Returns that record, which is now gone.
+    """
     twin = tx.find_payout(Ref(Kind.REFUND, _portal_id(paid, number)))
     if twin is None:
-        return False
+        return None
     if twin.current.status is not None:
         require_same(twin, amount_fen=(twin.amount_fen, amount_fen))
     reserve(tx, twin, -1)
@@ -145,7 +149,16 @@ def reclaim_from_portal(
     tx.note(twin, "state", "reclaimed", refund_id)
     tx.refunds_of(paid)  # One that it was taken to repay must join this transaction.
     tx.forget(twin)
-    return True
+    return twin
+
+
+def take_over_from_portal(tx: LedgerTransaction, refund: Payout, number: str) -> None:
+    if twin := _reclaim_from_portal(tx, tx.trade_of(refund), number, refund.id, refund.amount_fen):
+        _inherit_from(twin, refund)
+
+
+def _inherit_from(twin: Payout, refund: Payout) -> None:
+    refund.was_stated |= twin.was_stated  # Else it would leave the operators' figure twice.
 
 
 def add_automatic_refund(

@@ -114,8 +114,7 @@ def adopt_retry(
         return
     payout.current.dead = True
     if payout.kind is Kind.REFUND:
-        paid = tx.trade_of(payout)
-        refunds.reclaim_from_portal(tx, paid, report.number, payout.id, payout.amount_fen)
+        refunds.take_over_from_portal(tx, payout, report.number)
     attempt = rules_of(tx, payout).add_attempt(report.number, request)
     attempt.first_sent_at, attempt.last_result = tx.now, LastResult.SENT
     payout.retries += 1
@@ -141,8 +140,8 @@ def adopt_first_number(
     """Nothing has left under the number that it has now, so it takes back the one that it had."""
     if report.number != other_first_number(tx, refund):
         return
-    paid, attempt = tx.trade_of(refund), refund.current
-    refunds.reclaim_from_portal(tx, paid, report.number, refund.id, refund.amount_fen)
+    refunds.take_over_from_portal(tx, refund, report.number)
+    attempt = refund.current
     attempt.number, attempt.request = report.number, request
     attempt.first_sent_at, attempt.last_result = tx.now, LastResult.SENT
     payouts.record_report(tx, refund, attempt, report)

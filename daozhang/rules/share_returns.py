@@ -221,7 +221,7 @@ def _part_fen(tx: LedgerTransaction, line: Line) -> int:
     """
     share, paid = line.share, tx.trade_of(line.share)
     refunds = [one for one in tx.refunds_of(paid) if one.state not in UNPAID_PAYOUT_STATES]
-    counted = (one for one in refunds if not one.repaid_by)
+    counted = (one for one in refunds if one.is_reserved)
     gone_fen = sum(one.amount_fen for one in counted if one.created_at <= share.created_at)
     gone_fen += paid.stated_refund_fen if (paid.stated_at or 0) <= share.created_at else 0
     asking = {

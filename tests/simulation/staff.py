@@ -56,13 +56,15 @@ async def reconcile(world):
         return False
     await asyncio.sleep(max(0, ready_at(bills[-1][0]) + 60 - world.clock()))
     for day, account in bills:
-        world.note(f"finance reconciles {account} for {day}")
-        world.reached["reconciled"] += 1
-        finance = world.of(world.accounts[account].merchant)
-        await Reconciler(finance.service, offload=_inline).reconcile_bill(
-            account, day, BillType.TRADE
-        )
+        await reconcile_day(world, account, day)
     return True
+
+
+async def reconcile_day(world, account, day):
+    world.note(f"finance reconciles {account} for {day}")
+    world.reached["reconciled"] += 1
+    finance = world.of(world.accounts[account].merchant)
+    await Reconciler(finance.service, offload=_inline).reconcile_bill(account, day, BillType.TRADE)
 
 
 async def work_on_cases(world):

@@ -355,3 +355,26 @@ def test_a_return_that_alipay_has_not_shown_helps_to_confirm_no_other():
         assert await unverified(world) == (0, 7)
 
     keeps_the_promises(script)
+
+
+def test_a_refund_that_was_repaid_in_the_portal_hides_no_lost_refund_and_its_returns():
+    async def script(world):
+        await frozen_order(world, "alipay", "qr")
+        world.sandbox.add_fault("alipay", "refund", "error", code="ACQ.TRADE_HAS_FINISHED", times=1)
+        failed = await refund(world, 5000)
+        await later()
+        await act.force(world, failed.ref, "settled_elsewhere")
+        world.sandbox.portal_refund(PAYMENT.id, 5000)
+        await staff.reconcile(world)
+        await share(world, shop=1000)
+        await finish(world)
+        backup = world.ledger.backup()
+        await refund(world, 5000, "R2")
+        await later()
+        await accidents.restore(world, backup)
+        await world.service.calls.query(PAYMENT, 1)
+        await later()
+
+        assert await unverified(world) == (0, 1000)
+
+    keeps_the_promises(script)

@@ -378,3 +378,47 @@ def test_a_refund_that_waits_for_an_operator_is_not_said_to_be_refused_as_frozen
         assert [case.reason for case in cases] == [Reason.CONTRADICTED]
 
     keeps_the_promises(script, switches=Switches(wechat_refuses_full_refund_while_frozen=True))
+
+
+def test_a_share_that_waits_for_its_turn_behind_a_refund_does_not_keep_asking():
+    async def script(world):
+        await frozen_order(world)
+        await later()
+        await refund(world, 3000)
+        await later(1)
+        await share(world, shop=1000)
+        await finish(world)
+
+    assert keeps_the_promises(script).reached["share: send_share"] < 10
+
+
+def test_an_unfreezing_goes_once_people_release_the_refund_that_it_waited_for():
+    async def script(world):
+        await frozen_order(world)
+        world.sandbox.add_fault("wechat", "refund", "drop_before_commit", times=1)
+        await refund(world, 3000)
+        await later(2)
+        await act.force(world, Ref(Kind.REFUND, "R1"), "failed", operators=["an"])
+        await world.service.shares.finish(PAYMENT.id)
+        await later(2 * DAY)
+        assert Reason.QUEUED_TOO_LONG in await open_cases(world)
+
+        await act.force(world, Ref(Kind.REFUND, "R1"), "failed", operators=["bo"])
+        await finish(world)
+
+    assert not keeps_the_promises(script).open_cases
+
+
+def test_a_plan_is_not_held_to_a_figure_that_operators_gave_after_it_was_made():
+    async def script(world):
+        world.sandbox.add_fault("wechat", "notify", "drop", number="PORTAL1")
+        await frozen_order(world, **plan(shop=1000))
+        await later()
+        world.sandbox.portal_refund(PAYMENT.id, 4000, "PORTAL1")
+        await act.force(world, PAYMENT, "paid", refunded_fen=4000)
+        await later()
+
+        assert (await world.service.payments.get(PAYMENT.id)).refunded_fen == 4000
+        assert (await totals(world))[1] == 1000
+
+    keeps_the_promises(script)

@@ -142,8 +142,8 @@ def plans_make_and_lose_no_fen(claims: Claims, orders: list[SharedOrder]) -> Fin
         if not lines:
             continue
         amount_fen, (made, _) = order.payment.amount_fen, lines[0].history[0]
-        refunded_fen, shared_fen = _promised_before(claims, order, made.position)
-        left_fen = amount_fen - refunded_fen - order.paid.stated_refund_fen
+        refunded_fen, shared_fen = _promised_before(claims, order, made)
+        left_fen = amount_fen - refunded_fen
         due = {
             line["receiver"]: line["amount_fen"]
             or Fraction(left_fen * line["basis_points"], 10_000)
@@ -205,13 +205,14 @@ def _under_the_portals_name(claims: Claims, payout: rows.Payout) -> list[Event]:
     ]
 
 
-def _promised_before(claims: Claims, order: SharedOrder, position: int) -> tuple[int, int]:
+def _promised_before(claims: Claims, order: SharedOrder, made: Event) -> tuple[int, int]:
     """The order's refunds and its shares, as the merchant had been told of them by then."""
-    fen = Counter[Kind]()
+    had_a_figure = (order.paid.stated_at or 0) <= made.at
+    fen = Counter({Kind.REFUND: order.paid.stated_refund_fen if had_a_figure else 0})
     for payout in order.payouts:
         events = [*_under_the_portals_name(claims, payout), *claims.history[payout.ref]]
-        told = [event.data for event in events if event.position < position]
-        if payout.was_stated and not told:  # It was then part of the total that people gave.
+        told = [event.data for event in events if event.position < made.position]
+        if had_a_figure and payout.was_stated and not told:  # It was then part of that figure.
             fen[payout.kind] += payout.amount_fen
         for part in told[-1].get("lines", told[-1:]) if told else ():
             fen[payout.kind] += 0 if part["state"] in UNPAID else part["amount_fen"]
