@@ -9,7 +9,7 @@ from daozhang.ledger.errors import LedgerUnavailable
 from daozhang.ledger.urgency import for_a_buyer, for_a_caller
 from daozhang.model.errors import NoSuchRecord, Problem
 from daozhang.model.merchants import merchant_in
-from daozhang.model.outcomes import Cause, NotFound, Refused, Trade
+from daozhang.model.outcomes import Cause, NotFound, Refused, Trade, code_of
 from daozhang.model.requests import ImportRequest, PaymentRequest
 from daozhang.model.states import AttemptState, Kind, PaymentState, Scene
 from daozhang.model.views import Payment
@@ -163,7 +163,7 @@ class Payments:
             answer = await ask(lambda channel: channel.query_payment(by_id))
         trade = answer.outcome
         if not isinstance(trade, Trade | NotFound):
-            detail = f"the channel did not say whether {request.number} is paid ({trade.code})"
+            detail = f"the channel did not say whether {request.number} is paid ({code_of(trade)})"
             if isinstance(trade, Refused) and trade.cause is Cause.CONFIGURATION:
                 detail += "; run doctor, or give the channel_id of an order with an odd number"
             raise Problem("unavailable", detail, retry_after=5)
