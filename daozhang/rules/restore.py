@@ -40,6 +40,15 @@ class Recovering:
     until: float
 
 
+@dataclass(frozen=True)
+class Look:
+    """The rounds of queries about one order, in which a number need be found absent only once."""
+
+    payment_id: str
+    restored_at: float
+    is_last: bool
+
+
 def begin(tx: LedgerTransaction, window: float) -> Recovering:
     """Mark what was unfinished at the backup, and whatever is created within `window`."""
     recovery = tx.store.lock_or_add(Recovery, id=1)
@@ -185,6 +194,10 @@ def _last_look(tx: LedgerTransaction, record: Record) -> float:
     if isinstance(record, Payment) and _is_of_the_crash(tx, record):
         return record.expires_at + tx.timing.horizon + tx.timing.expiry_margin
     return 0
+
+
+def current_look(tx: LedgerTransaction, payment: Payment) -> Look:
+    return Look(payment.id, tx.restored_at, is_last=tx.now >= _last_look(tx, payment))
 
 
 def conclude(tx: LedgerTransaction, record: Record, *, all_answered: bool) -> None:

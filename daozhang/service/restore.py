@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import lru_cache
 
 from daozhang.ledger.rows import Payment, Payout
 from daozhang.model.outcomes import Answer, NotFound, NotSent, PayoutReport, Trade, TradeOutcome
@@ -14,11 +15,15 @@ from daozhang.service.calls import PAYOUT_QUERIES, Calls, journal_call
 from daozhang.service.payouts import next_request
 from daozhang.service.runtime import Runtime, hand_over_if_lacking
 
+_MOST_LOOKS_KEPT = 10_000
+
 
 class Restore:
     def __init__(self, runtime: Runtime, calls: Calls) -> None:
         self._runtime = runtime
         self._calls = calls
+        # Else a round would count only if a struggling channel answered all of its dozens at once.
+        self._absent_in = lru_cache(_MOST_LOOKS_KEPT)(lambda _look: set[tuple[str, str]]())
 
     async def begin(self, window: float) -> restore.Recovering:
         """Run this on the restored ledger before any worker or API process starts."""
@@ -36,10 +41,20 @@ class Restore:
 
     async def _check_payment(self, seen: Payment) -> AnySnapshot:
         reach = len(seen.attempts) + seen.restore_check_reach
-        numbers = await self._runtime.read(
-            lambda tx: restore.forgotten_payment_numbers(tx, seen, reach)
+        look, possible = await self._runtime.read(
+            lambda tx: (
+                restore.current_look(tx, seen),
+                restore.forgotten_payment_numbers(tx, seen, reach),
+            )
         )
+        absent = self._absent_in(look)
+        numbers = [candidate for candidate in possible if candidate not in absent]
         answers = await asyncio.gather(*(self._look_up(*candidate) for candidate in numbers))
+        absent.update(
+            candidate
+            for candidate, answer in zip(numbers, answers, strict=True)
+            if isinstance(answer.outcome, NotFound)
+        )
 
         def record(tx: LedgerTransaction, _: object) -> None:
             payment = tx.payment(seen.id)

@@ -1,6 +1,7 @@
 """What a ledger that was restored from a backup must not get wrong."""
 
 import asyncio
+import itertools
 
 import pytest
 
@@ -175,5 +176,36 @@ def test_orders_paid_after_a_restore_raise_no_doubts():
 
         assert await open_cases(world) == []
         await staff.reconcile(world)
+
+    keeps_the_promises(script)
+
+
+def test_a_check_ends_though_the_channel_never_answers_a_whole_round():
+    async def script(world):
+        await act.create(world, "wechat", "qr")
+        await accidents.restore(world, world.ledger.backup())
+        every_fifth = itertools.cycle([None] * 4 + ["busy"])
+        world.sandbox.set_fault_hook(lambda request: next(every_fifth))
+        await asyncio.sleep(HOUR)
+
+        assert act.peek(world, PAYMENT, "restore_check_at") is None
+        assert act.peek(world, PAYMENT) == "closed"
+
+    keeps_the_promises(script)
+
+
+def test_a_number_that_was_absent_is_asked_about_again_once_its_code_has_expired():
+    async def script(world):
+        await act.create(world, "wechat", "qr", expires_in=3000)
+        backup = world.ledger.backup()
+        forgotten = await act.create(world, "alipay", "qr", expires_in=3000)
+        await accidents.restore(world, backup)
+        world.sandbox.add_fault("wechat", "query", "busy")
+        world.sandbox.add_fault("alipay", "notify", "drop")
+        await asyncio.sleep(1200)
+        assert act.buyer(world, "pay", forgotten)
+        await asyncio.sleep(2 * HOUR)
+        world.sandbox.clear_faults()
+        act.expect(world, PAYMENT, "paid")
 
     keeps_the_promises(script)
