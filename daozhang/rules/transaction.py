@@ -41,7 +41,7 @@ class LedgerTransaction(Records):
         self.changed: set[Ref] = set()
         self._announced: dict[Ref, dict[str, Any]] = {}
         self._journal: list[JournalEntry] = []
-        self._events: list[tuple[Event, Record | Case]] = []
+        self._events: list[tuple[Event, Record | Case, dict[str, Any]]] = []
         self._moved: set[Record | Case] = set()
         self._for_the_sweep: dict[Ref, float] = {}
 
@@ -111,15 +111,16 @@ class LedgerTransaction(Records):
         record.version += 1
         self.note(record, "state", name, "forced" if record.forced else "", was=old)
         self._announced[record.ref] = _claim(record)
-        at_that_moment = _claim(record) | {"version": record.version}
+        at_that_moment = {"version": record.version, "finished_at": record.finished_at}
+        at_that_moment |= _claim(record)
         self._emit(f"{record.kind}.{name}", record, at_that_moment)
 
-    def _emit(self, event_type: str, about: Record | Case, data: dict[str, Any]) -> None:
+    def _emit(self, event_type: str, about: Record | Case, fields: dict[str, Any]) -> None:
         record_id = about.record_id if isinstance(about, Case) else about.id
         subject = about.kind or "case"
-        event = Event(at=self.now, type=event_type, subject=subject, record_id=record_id, data=data)
+        event = Event(at=self.now, type=event_type, subject=subject, record_id=record_id, data={})
         event.merchant, event.store = about.merchant, about.store
-        self._events.append((event, about))
+        self._events.append((event, about, fields))
         self._moved.add(about)
 
     def wake(self, record: Record) -> None:
@@ -272,9 +273,10 @@ class LedgerTransaction(Records):
             self._journal.clear()
         self.store.flush()
         self.store.append_journal(self._journal)
-        for event, about in self._events:
-            event.data = render(self.context, about, self.now).model_dump(mode="json") | event.data
-        self.store.append_events([event for event, _ in self._events])
+        for event, about, fields in self._events:
+            view = render(self.context, _as_it_stood(about, fields), self.now)
+            event.data = view.model_dump(mode="json")
+        self.store.append_events([event for event, *_ in self._events])
         return to_wake
 
     def _schedule(self, record: Record, run_by: Ref | None) -> bool:
@@ -300,10 +302,19 @@ class LedgerTransaction(Records):
 
 def _claim(record: Record) -> dict[str, Any]:
     """What the merchant must hear of whenever it changes."""
-    claim = {"state": record.state.value, "forced": record.forced}
+    claim = {"state": record.state, "forced": record.forced}
     if isinstance(record, Payout):
         claim["settled_elsewhere"] = record.settled_elsewhere
     return claim
+
+
+def _as_it_stood(about: Record | Case, fields: dict[str, Any]) -> Record | Case:
+    """It may have moved on in the same transaction, and a view derives much from its state."""
+    earlier = copy(about)
+    vars(earlier).update(fields)
+    if isinstance(earlier, Payout) and not earlier.is_final:
+        earlier.failure = None
+    return earlier
 
 
 def _name_of_news(record: Record) -> str:

@@ -385,3 +385,23 @@ def test_a_mini_programs_share_comes_back_once_whoever_takes_it(by_itself):
         assert await totals(world) == ("finished", 1000, 500, 0)
 
     keeps_the_promises(script, switches=Switches(alipay_mini_program_takes_shares_back=by_itself))
+
+
+def test_an_event_shows_nothing_of_the_result_that_follows_it_in_one_commit():
+    async def script(world):
+        world.allowed_cases |= {Reason.CONTRADICTED, Reason.PAYOUT_STOPPED}
+        await frozen_order(world)
+        await later(300)
+        world.sandbox.add_fault("wechat", "share", "hang", times=1)
+        world.sandbox.add_fault("wechat", "share_query", "server_error")
+        await share(world, shop=1000)
+        await act.reaches(world, SHARE, "submitting")
+        await agree(world, SHARE, "succeeded")
+
+        unknown, forced = (await world.claims()).history[SHARE][-2:]
+        assert (unknown.type, forced.type) == ("share.unknown", "share.succeeded")
+        assert [line["state"] for line in unknown.data["lines"]] == ["unknown"]
+        assert (unknown.data["finished_at"], unknown.data["shared_fen"]) == (None, 0)
+        world.sandbox.clear_faults()
+
+    keeps_the_promises(script)
