@@ -14,7 +14,7 @@ from random import Random
 from tests.simulation import shortcuts
 from tests.simulation.flows import FLOWS
 from tests.simulation.lifecycles import SCRIPTS, run_lifecycle
-from tests.simulation.search import SEARCHES, branches, explore, run_plan
+from tests.simulation.search import SEARCHES, branches, explore, without_faults
 from tests.simulation.tallies import Progress, tally_of
 
 _SEEDS_PER_JOB = 200
@@ -26,7 +26,7 @@ def run_seeds(scripts, seeds):
 
 def run_branch(branch):
     search, flow, row, plan = branch
-    runs = explore(flow, row, plan, *SEARCHES[search])
+    runs = explore(flow, row, plan, *SEARCHES[search], without_faults(flow, row))
     return tally_of((f"{flow}, switches {row}, faults {plan}", result) for plan, result in runs)
 
 
@@ -34,7 +34,7 @@ def run_all(work, jobs, processes, progress):
     """In a shuffled order, so that a run which is cut short is a fair sample."""
     Random(0).shuffle(jobs)
     left = [job for job in jobs if not progress.has(job)]
-    run_plan("paid wechat", (), 0)  # The processes inherit its keys and compiled statements.
+    without_faults("paid wechat", 0)  # The processes inherit its keys and compiled statements.
     gc.freeze()
     gc.set_threshold(50_000)
     with ProcessPoolExecutor(processes, get_context("fork")) as pool:

@@ -4,7 +4,6 @@ SQLAlchemy still writes each statement, and the columns' own types still convert
 """
 
 from collections import defaultdict, namedtuple
-from dataclasses import dataclass
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -103,8 +102,9 @@ class DirectConnection:
         self._forms = WeakKeyDictionary()
         self._read = defaultdict(dict)  # By table, what was read since it was last written.
         self._changes_seen = None
+        self._writes = []
 
-    def forget_reads(self):
+    def _forget_reads(self):
         self._read.clear()
         self._changes_seen = self.sqlite.total_changes
 
@@ -127,10 +127,12 @@ class DirectConnection:
         if not (compiled and compiled.goes_directly):
             return self._connection.execute(statement, values, **options)
         if self._changes_seen != self.sqlite.total_changes:  # Something has written past this.
-            self.forget_reads()
+            self._forget_reads()
         if statement.is_select:
             return self._select(compiled, compiled.parameters(each[0]))
-        cursor = self.sqlite.executemany(compiled.text, map(compiled.parameters, each))
+        parameters = [*map(compiled.parameters, each)]
+        cursor = self.sqlite.executemany(compiled.text, parameters)
+        self._writes.append((compiled.text, parameters, cursor.rowcount))
         self._read.pop(compiled.table, None)
         self._changes_seen = self.sqlite.total_changes
         return cursor
@@ -141,28 +143,31 @@ class DirectConnection:
             known[key] = compiled.rows(self.sqlite.execute(compiled.text, parameters))
         return known[key]
 
+    def transact_noting_writes(self, work):
+        """The result of `work`, and its writes if they all went directly."""
+        changes_before = self.sqlite.total_changes
+        result = self.transact(work)
+        noted = sum(changes for *_, changes in self._writes)
+        return result, self._writes if changes_before + noted == self.sqlite.total_changes else None
+
+    def write_again(self, writes):
+        for text, parameters, _ in writes:
+            self.sqlite.executemany(text, parameters)
+
     def scalars(self, statement, values=None):
         return _Rows(None, [row[0] for row in self.execute(statement, values)])
 
     def scalar(self, statement, values=None):
         return next(iter(self.scalars(statement, values)), None)
 
-
-@dataclass(frozen=True)
-class DirectTransactions:
-    """The one connection is never contended, so nothing here waits for a lock or tries again."""
-
-    sql: DirectConnection
-    writes: bool
-
-    def run(self, job):
-        sqlite = self.sql.sqlite
-        sqlite.execute("BEGIN")
+    def transact(self, work):
+        self._writes = []
+        self.sqlite.execute("BEGIN")
         try:
-            result = job.work(self.sql)
+            result = work(self)
         except BaseException:
-            sqlite.rollback()
-            self.sql.forget_reads()
+            self.sqlite.rollback()
+            self._forget_reads()
             raise
-        sqlite.commit()
+        self.sqlite.commit()
         return result

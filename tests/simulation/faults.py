@@ -3,6 +3,7 @@
 from functools import cache
 
 from daozhang.sandbox import FAULTS_BY_OPERATION, Fault
+from tests.simulation.tapes import Tape
 
 # What can happen to a process around a transaction, and to the run that it works for.
 PROCESS_FAULTS = (
@@ -32,6 +33,8 @@ def channel_faults(operation):
 
 
 class NoFaults:
+    tape = None
+
     def choose(self, world, point, options):
         return None
 
@@ -78,9 +81,11 @@ class RandomFaults(NoFaults):
 class PlannedFaults(NoFaults):
     """Faults at numbered points, and a record of the points met, so that a search can go on."""
 
-    def __init__(self, plan=()):
+    def __init__(self, plan=(), parent=None):
+        """`parent` is the faults of a run that had all of this plan but its last."""
         self.plan = dict(plan)
         self.points = []
+        self.tape = Tape(parent and parent.tape, lambda: len(self.points) <= plan[-1][0])
 
     def choose(self, world, point, options):
         self.points.append((point, options))

@@ -6,6 +6,7 @@ from daozhang.model.cases import Reason
 from daozhang.model.requests import ImportRequest
 from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT, REFUND, TRANSFER
+from tests.simulation.faults import NoFaults
 from tests.simulation.sharing_flows import SHARING_FLOWS
 
 
@@ -48,7 +49,7 @@ async def barcode(world, account, behaviour):
 
 
 async def _paid_without_faults(world, account):
-    faults, world.faults = world.faults, type(world.faults)()
+    faults, world.faults = world.faults, NoFaults()
     await paid(world, account)
     await act.reaches(world, PAYMENT, "paid")
     await asyncio.sleep(1)

@@ -2,16 +2,32 @@
 
 import asyncio
 import contextvars
+from dataclasses import dataclass
 from functools import cache
 
 from daozhang.ledger import migrate
 from daozhang.ledger.database import Ledger, LedgerUnavailable
-from tests.simulation.direct_sql import DirectConnection, DirectTransactions
+from tests.simulation.direct_sql import DirectConnection
 from tests.simulation.temporal import ACTIVITY, Crash
 from tests.support.stack import LEDGER_KEY
 
 # A restore stops every process, so work begun before it may not touch the restored ledger.
 GENERATION = contextvars.ContextVar("generation", default=0)
+
+
+@dataclass(frozen=True)
+class _Transactions:
+    """The one connection is never contended, so nothing here waits for a lock or tries again."""
+
+    ledger: "SimulatedLedger"
+    sql: DirectConnection
+    writes: bool
+
+    def run(self, job):
+        world = self.ledger.world
+        if world.tape:
+            return world.tape.run(world, self.sql, job.work)
+        return self.sql.transact(job.work)
 
 
 class SimulatedLedger(Ledger):
@@ -20,7 +36,7 @@ class SimulatedLedger(Ledger):
         with self.engine.begin() as connection:
             migrate.upgrade(connection)
         direct = DirectConnection(self.engine.connect())
-        self._writes, self._reads = (DirectTransactions(direct, w) for w in (True, False))
+        self._writes, self._reads = (_Transactions(self, direct, w) for w in (True, False))
         self.sqlite = direct.sqlite
         tables = self.sqlite.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         self._tables = [name for (name,) in tables]

@@ -38,10 +38,15 @@ def pairwise_switches():
     return [Switches(**row) for row in rows]
 
 
-def run_plan(flow, plan, row, *, story=False):
-    faults = PlannedFaults(plan)
+def run_plan(flow, plan, row, parent=None, *, story=False):
+    faults = PlannedFaults(plan, parent)
     result = simulate(FLOWS[flow], 0, switches=pairwise_switches()[row], faults=faults, story=story)
-    return result, faults.points
+    return result, faults
+
+
+@cache
+def without_faults(flow, row):
+    return run_plan(flow, (), row)[1]
 
 
 def next_faults(plan, points, allowed):
@@ -54,13 +59,13 @@ def next_faults(plan, points, allowed):
         yield from ((*plan, (index, fault)) for fault in options if allowed(fault))
 
 
-def explore(flow, row, plan, depth, allowed):
+def explore(flow, row, plan, depth, allowed, parent=None):
     """Run `plan`, then each extension of it up to `depth` faults. Yields (plan, result)."""
-    result, points = run_plan(flow, plan, row)
+    result, faults = run_plan(flow, plan, row, parent)
     yield plan, result
     if len(plan) < depth:
-        for longer in next_faults(plan, points, allowed):
-            yield from explore(flow, row, longer, depth, allowed)
+        for longer in next_faults(plan, faults.points, allowed):
+            yield from explore(flow, row, longer, depth, allowed, faults)
 
 
 # Each search: how many faults in a row, and which ones.
@@ -80,7 +85,7 @@ def branches(search, flows):
     depth, allowed = SEARCHES[search]
     rows = range(len(pairwise_switches()))
     for flow in flows:
-        points = [run_plan(flow, (), row)[1] for row in rows]
+        points = [without_faults(flow, row).points for row in rows]
         firsts = [list(next_faults((), points[row], allowed)) for row in rows]
         if depth == 1:
             yield from ((search, flow, row, plan) for row in rows for plan in firsts[row])

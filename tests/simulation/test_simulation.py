@@ -16,6 +16,7 @@ from tests.simulation.search import (
     pairs_in,
     pairwise_switches,
     run_plan,
+    without_faults,
 )
 from tests.simulation.tallies import Progress, Tally
 from tests.simulation.telling import paid_order
@@ -29,7 +30,7 @@ SINGLE_FAULTS_PER_FLOW = 16
 def test_no_single_fault_breaks_a_promise(flow):
     dice = Random(flow)
     row = dice.randrange(len(pairwise_switches()))
-    plans = list(next_faults((), run_plan(flow, (), row)[1], SEARCHES["single"][1]))
+    plans = list(next_faults((), without_faults(flow, row).points, SEARCHES["single"][1]))
 
     for plan in [(), *dice.sample(plans, SINGLE_FAULTS_PER_FLOW)]:
         result, _ = run_plan(flow, plan, row)
@@ -64,6 +65,19 @@ def test_sql_that_goes_directly_tells_the_same_stories_as_through_sqlalchemy(mon
     monkeypatch.setattr(DirectConnection, "_compiled", lambda *_: None)
 
     assert [run_lifecycle(seed, story=True).story for seed in range(15)] == stories
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_a_run_that_plays_its_parent_back_tells_the_story_of_one_that_does_not(flow):
+    dice, plan = Random(flow), ()
+    row = dice.randrange(len(pairwise_switches()))
+    parent = without_faults(flow, row)
+
+    for _ in range(2):
+        plan = dice.choice([*next_faults(plan, parent.points, SEARCHES["pairs"][1])] or [plan])
+        afresh, _ = run_plan(flow, plan, row, story=True)
+        played_back, parent = run_plan(flow, plan, row, parent, story=True)
+        assert played_back == afresh
 
 
 def test_a_stored_value_that_is_changed_in_place_fails_the_run():

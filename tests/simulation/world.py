@@ -107,7 +107,7 @@ class World(httpx.AsyncBaseTransport):
     def __init__(self, seed, settings, switches, faults):
         self.loop = asyncio.get_running_loop()
         self.random = Random(seed)
-        self.faults = faults
+        self.faults, self.tape = faults, faults.tape
         self.reached = Counter()
         self.notes = []  # What buyers, callers, operators and accidents did.
         self.allowed_cases = set()
