@@ -20,7 +20,7 @@ from daozhang.rules import (
     share_lines,
     shares,
 )
-from daozhang.rules.frozen_orders import FrozenTrade, is_refused_as_frozen
+from daozhang.rules.frozen_orders import FrozenTrade, is_only_vouched_for, is_refused_as_frozen
 from daozhang.rules.transaction import LedgerTransaction
 
 _WARN_BEFORE = 4 * DAY  # At the latest, however patient the settings are.
@@ -175,8 +175,10 @@ class _Steps:
             return True
         if not trade.pays_the_order:
             return False
-        # Once the channel has unfrozen it, the request only proves that it has.
-        if trade.terms["finish_wanted"] or self._has_lapsed():
+        # A share that the channel may yet deny would have nothing left to be paid from.
+        if trade.terms["finish_wanted"] and not any(map(is_only_vouched_for, trade.shares())):
+            return True
+        if self._has_lapsed():  # The request then only proves that the channel has unfrozen it.
             return True
         plan = trade.made_for(SharingOrigin.PLAN)
         planned = plan is not None or (trade.awaits_plan and self._plan_may_run())

@@ -10,6 +10,7 @@ from tests.simulation import accidents, staff
 from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT
 from tests.simulation.shared_orders import (
+    IDS,
     PLAN,
     bind,
     books,
@@ -376,5 +377,24 @@ def test_a_refund_that_was_repaid_in_the_portal_hides_no_lost_refund_and_its_ret
         await later()
 
         assert await unverified(world) == (0, 1000)
+
+    keeps_the_promises(script)
+
+
+def test_a_lost_plan_that_had_failed_is_found_with_the_amounts_that_it_had():
+    async def script(world):
+        world.allowed_cases |= {Reason.SHARING_FAILED, Reason.FROZEN_TOO_LONG}
+        await frozen_order(world, **plan(600, shop=1000))
+        backup = world.ledger.backup()
+        world.sandbox.add_fault("wechat", "notify", "drop")
+        world.sandbox.set_share_result("fail", None, IDS["wechat"]["shop"])
+        await refund(world, 3000)
+        await later()
+        await accidents.restore(world, backup)
+        await later()
+        await refund(world, 3000)
+
+        found = await world.service.shares.get(PLAN.id)
+        assert (found.state, found.amount_fen) == ("failed", 700)
 
     keeps_the_promises(script)

@@ -405,3 +405,25 @@ def test_an_event_shows_nothing_of_the_result_that_follows_it_in_one_commit():
         world.sandbox.clear_faults()
 
     keeps_the_promises(script)
+
+
+def test_finishing_waits_until_the_channel_has_borne_out_a_share_that_operators_vouched_for():
+    async def script(world):
+        await frozen_order(world)
+        await later(300)
+        world.sandbox.add_fault("wechat", "share", "drop_before_commit", times=1)
+        world.sandbox.add_fault("wechat", "share_query", "server_error")
+        await share(world, shop=1000)
+        await act.reaches(world, SHARE, "unknown")
+        await agree(world, SHARE, "succeeded")
+        world.sandbox.clear_faults()
+        await world.service.shares.finish(PAYMENT.id)
+        await later()
+        assert await open_cases(world) == [Reason.CONTRADICTED]
+
+        await world.service.operations.retry(SHARE, "an")
+        await later()
+
+        assert (await totals(world))[:2] == ("finished", 1000)
+
+    keeps_the_promises(script)

@@ -38,6 +38,7 @@ SANDBOX_URL = "http://sandbox"
 _SETTLE_WITHIN = 40 * DAY
 _CLOSE_WITH_AN_ANSWER = {Reason.PAYOUT_UNKNOWN, Reason.CLOSE_UNKNOWN}
 _HOLDS = (Reason.AWAITING_OPERATOR, Reason.CONTRADICTED, Reason.PAYOUT_STOPPED)
+_WAITS = (Reason.QUEUED_TOO_LONG, Reason.REFUND_BLOCKED)
 _SELF_CLOSING_WITHIN = 2 * HOUR
 _EARLIEST = """SELECT (SELECT min(next_check_at) FROM payments),
     (SELECT min(next_check_at) FROM payouts), (SELECT min(poll_at) FROM payments)"""
@@ -262,7 +263,7 @@ class World(httpx.AsyncBaseTransport):
             if case.reason not in self.allowed_cases
             and not (case.reason is Reason.PAYOUT_UNKNOWN and case.record_id in held)
             and not (case.reason is Reason.FROZEN_TOO_LONG and case.record_id in kept_frozen)
-            and not (case.reason is Reason.QUEUED_TOO_LONG and case.record_id in behind)
+            and not (case.reason in _WAITS and case.record_id in behind)
         ]
         violations += [
             Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)

@@ -154,7 +154,8 @@ def plans_make_and_lose_no_fen(claims: Claims, orders: list[SharedOrder]) -> Fin
         fits_fen = min(math.floor(left_fen * _CAP), room_fen)
         due_fen = Fraction(sum(due.values()))
         given = Counter({line.receiver: line.amount_fen for line in lines})
-        if given.total() != made.data["amount_fen"] and any(line.moved for line in lines):
+        was_found = claims.restores and lines[0].payout.attempts[0].status is not None
+        if was_found and given.total() != made.data["amount_fen"]:
             continue  # It ran before a restore, on a history that is lost. P1 checks its amounts.
         names, unshared_fen = _left_to_people(claims, order)
         if given.total() != (total_fen := min(math.floor(due_fen), fits_fen) - unshared_fen):
