@@ -87,6 +87,8 @@ def changes_figure(tx: LedgerTransaction, payment: Payment, proposal: Proposal) 
     paid = _subject_of_figure(payment)
     if paid is None or paid.stated_at is None:
         return True
+    if any(one.origin is RefundOrigin.PORTAL and is_owed(tx, one) for one in tx.refunds_of(paid)):
+        return True  # Even the same figure now leaves a rest to refund.
     return proposal.refunded_fen != paid.stated_refund_fen + _left_fen(tx, paid)
 
 
@@ -159,6 +161,20 @@ def is_owed(tx: LedgerTransaction, refund: Payout) -> bool:
 
 
 def report_if_owed(tx: LedgerTransaction, refund: Payout) -> None:
-    if is_owed(tx, refund):
-        detail = message("The buyer is still owed a {origin} payment.", origin=refund.origin)
-        tx.open_case(refund, Reason.AUTO_REFUND_FAILED, detail, failure=refund.failure)
+    if not is_owed(tx, refund):
+        return
+    detail = message("The buyer is still owed a {origin} payment.", origin=refund.origin)
+    if refund.origin is RefundOrigin.PORTAL:  # It may have been made again, on another day's bill.
+        detail = message(
+            "A refund that was made elsewhere has failed. Repay nothing by hand: resolve its "
+            "order as closed, with the total that the portal now shows as refunded."
+        )
+    tx.open_case(refund, Reason.AUTO_REFUND_FAILED, detail, failure=refund.failure)
+
+
+def close_cases_of_the_repaid(tx: LedgerTransaction, payment: Payment) -> None:
+    """The portal's refund is never sent again, so only another can make its failure good."""
+    for paid in (attempt for attempt in payment.attempts if attempt.stated_at):
+        for refund in tx.refunds_of(paid):
+            if refund.origin is RefundOrigin.PORTAL and not is_owed(tx, refund):
+                tx.close_cases(refund, Reason.AUTO_REFUND_FAILED)

@@ -73,6 +73,7 @@ class RefundRules(TradeRules):
     @staticmethod
     def advance_order(tx: LedgerTransaction, order: Payment) -> None:
         repayments.match(tx, order)
+        outside_refunds.close_cases_of_the_repaid(tx, order)
 
     @staticmethod
     def stake(payout: Payout) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class Restore:
             found = sum(isinstance(answer.outcome, Trade) for answer in answers)
             if found > payment.restore_check_reach:
                 payment.restore_check_reach = found  # Look further, at once.
-            else:
+            elif look == restore.current_look(tx, payment):  # Else its last look is now due.
                 answered = all(isinstance(a.outcome, Trade | NotFound) for a in answers)
                 answered &= not missing_accounts.unsearchable(tx, payment)
                 restore.conclude(tx, payment, all_answered=answered)

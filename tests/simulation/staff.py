@@ -81,15 +81,19 @@ async def _close(world, case):
     return await act.ask(world, f"an closes {case.reason}", lambda: close(case.id, "an", "done"))
 
 
+def _portal_total(world, number):
+    return sum(
+        refund.amount_fen
+        for refund in world.sandbox.refunds()
+        if refund.payment_number == number and refund.account in world.accounts
+        if refund.state != "CLOSED"
+    )
+
+
 async def _decide_on_refunded_order(world, case, ref):
     if world.random.random() < 0.3 and await _close(world, case):  # The least effort first.
         return
-    refunds = [
-        r
-        for r in world.sandbox.refunds()
-        if r.payment_number == case.number and r.account in world.accounts
-    ]
-    portal_fen = sum(refund.amount_fen for refund in refunds if refund.state != "CLOSED")
+    portal_fen = _portal_total(world, case.number)
     for outcome in world.random.sample(("paid", "closed"), 2):
         for refunded_fen in (None, portal_fen):
             if not (await world.service.queries.case(case.id)).closed_at:
@@ -124,6 +128,15 @@ async def _end_unpaid_payout(world, case, ref):
     return None
 
 
+async def _repay_buyer(world, case, ref):
+    refund = (await world.claims()).records[ref]
+    if refund.origin != "portal":
+        return await _end_unpaid_payout(world, case, ref)
+    order = Ref(Kind.PAYMENT, refund.payment_id)
+    paid = (await world.claims()).records[order].attempts[refund.payment_attempt - 1]
+    return await act.force(world, order, "closed", refunded_fen=_portal_total(world, paid.number))
+
+
 async def _mend_contradiction(world, case, ref):
     if ref.kind is not Kind.PAYMENT and act.peek(world, ref) != "succeeded":
         await _end_unpaid_payout(world, case, ref)
@@ -147,7 +160,7 @@ _RUNBOOK = {
     Reason.REFUND_UNKNOWN: _decide_on_refunded_order,
     Reason.CONTRADICTED: _mend_contradiction,
     Reason.PAYOUT_STOPPED: _end_unpaid_payout,
-    Reason.AUTO_REFUND_FAILED: _end_unpaid_payout,
+    Reason.AUTO_REFUND_FAILED: _repay_buyer,
     Reason.REFUND_TO_MERCHANT: _end_unpaid_payout,
     Reason.REFUND_ABNORMAL: lambda world, _, ref: redirect_to_card(world, ref),
 }

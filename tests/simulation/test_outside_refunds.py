@@ -388,6 +388,42 @@ def test_the_bill_finds_that_a_refund_for_which_an_order_was_closed_missed_the_b
     keeps_the_promises(script)
 
 
+def test_a_buyer_whose_refund_elsewhere_has_failed_is_repaid_on_the_portals_new_total():
+    async def script(world):
+        await forgotten_while_refunded(world, (REFUND.id, 1000, "closed"))
+        await act.force(world, PAYMENT, "closed", refunded_fen=1000)
+        await staff.reconcile(world)
+        await asyncio.sleep(HOUR)
+
+        await staff.work_on_cases(world)
+        await asyncio.sleep(HOUR)
+
+        assert moved(world)[-2:] == [("reversal", 1000), ("refund", 1000)]
+
+    assert not keeps_the_promises(script).open_cases
+
+
+@pytest.mark.parametrize("then", [staff.work_on_cases, staff.reconcile])
+def test_a_refund_that_failed_and_was_made_again_the_next_day_is_not_repaid(then):
+    async def script(world):
+        await asyncio.sleep(8 * HOUR - 300)
+        refunds = (REFUND.id, 1000, "closed"), ("AGAIN1", 1000, "success")
+        await forgotten_while_refunded(world, *refunds)
+        await act.force(world, PAYMENT, "closed", refunded_fen=1000)
+        await asyncio.sleep(10 * HOUR)
+        await staff.reconcile_day(world, "wechat", day_of(EPOCH))
+        await asyncio.sleep(HOUR)
+        [case] = await world.service.queries.cases()
+        assert "Repay nothing by hand" in case.detail
+
+        await then(world)
+        await asyncio.sleep(HOUR)
+
+        assert [kind for kind, _ in moved(world)] == ["payment", "refund", "reversal", "refund"]
+
+    assert not keeps_the_promises(script).open_cases
+
+
 def test_a_failed_refund_that_the_operators_figure_cannot_hold_is_not_taken_from_it():
     async def script(world):
         await forgotten_while_refunded(

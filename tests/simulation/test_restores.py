@@ -194,7 +194,8 @@ def test_a_check_ends_though_the_channel_never_answers_a_whole_round():
     keeps_the_promises(script)
 
 
-def test_a_number_that_was_absent_is_asked_about_again_once_its_code_has_expired():
+@pytest.mark.parametrize("round_begins", [-0.02, 600])
+def test_a_number_that_was_absent_is_asked_about_again_once_its_code_has_expired(round_begins):
     async def script(world):
         await act.create(world, "wechat", "qr", expires_in=3000)
         backup = world.ledger.backup()
@@ -204,8 +205,14 @@ def test_a_number_that_was_absent_is_asked_about_again_once_its_code_has_expired
         world.sandbox.add_fault("alipay", "notify", "drop")
         await asyncio.sleep(1200)
         assert act.buyer(world, "pay", forgotten)
-        await asyncio.sleep(2 * HOUR)
+        margin = world.timing.horizon + world.timing.expiry_margin
+        last_look = act.peek(world, PAYMENT, "expires_at") + margin
+        await asyncio.sleep(last_look + round_begins - world.clock())
+
         world.sandbox.clear_faults()
+        world.ledger.sqlite.execute("UPDATE payments SET restore_check_at = 1")
+        await world.service.restore.check(PAYMENT)
+
         act.expect(world, PAYMENT, "paid")
 
     keeps_the_promises(script)

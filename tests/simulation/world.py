@@ -6,6 +6,7 @@ import contextvars
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
+from itertools import permutations
 from random import Random
 
 import httpx
@@ -255,8 +256,14 @@ class World(httpx.AsyncBaseTransport):
         # Nor is it one that an order stays frozen while a person has one of its payouts.
         kept_frozen = {payout.payment_id for payout in claims.payouts if payout.cases}
         # Or that another payout of the order stays in the queue behind it.
-        busy = {payout.payment_id for payout in claims.payouts if payout.id in held} - {None}
-        behind = {payout.id for payout in claims.payouts if payout.payment_id in busy}
+        waiting = {name for p in claims.payments for name in (p.sharing or {}).get("held", ())}
+        behind = {
+            payout.id
+            for payout, other in permutations(claims.payouts, 2)
+            if payout.payment_id == other.payment_id
+            and other.id in held
+            and payout.ref.workflow_id in waiting
+        }
         violations += [
             Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
             for case in claims.open_cases
