@@ -6,7 +6,6 @@ import contextvars
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
-from itertools import permutations
 from random import Random
 
 import httpx
@@ -30,6 +29,7 @@ from tests.sandbox.merchants import shared_keys
 from tests.simulation import virtual_time
 from tests.simulation.faults import NoFaults
 from tests.simulation.ledger import GENERATION, the_ledger
+from tests.simulation.open_cases import needless_cases
 from tests.simulation.story import tell
 from tests.simulation.temporal import Temporal
 from tests.support.stack import LEDGER_KEY, merged
@@ -38,8 +38,6 @@ EPOCH = 1_800_000_000.0  # 16:00 in Beijing, on a day within the life of the san
 SANDBOX_URL = "http://sandbox"
 _SETTLE_WITHIN = 40 * DAY
 _CLOSE_WITH_AN_ANSWER = {Reason.PAYOUT_UNKNOWN, Reason.CLOSE_UNKNOWN}
-_HOLDS = (Reason.AWAITING_OPERATOR, Reason.CONTRADICTED, Reason.PAYOUT_STOPPED)
-_WAITS = (Reason.QUEUED_TOO_LONG, Reason.REFUND_BLOCKED)
 _SELF_CLOSING_WITHIN = 2 * HOUR
 _EARLIEST = """SELECT (SELECT min(next_check_at) FROM payments),
     (SELECT min(next_check_at) FROM payouts), (SELECT min(poll_at) FROM payments)"""
@@ -251,26 +249,9 @@ class World(httpx.AsyncBaseTransport):
         truth.paid_by_other_means = self.paid_by_other_means
         violations = check(truth, claims, answers=self.answers)
         violations += [Violation("crash", type(e).__name__, str(e)) for e in self.failures]
-        # A record that is held for an operator stays unknown, which is no further fault.
-        held = {case.record_id for case in claims.open_cases if case.reason in _HOLDS}
-        # Nor is it one that an order stays frozen while a person has one of its payouts.
-        kept_frozen = {payout.payment_id for payout in claims.payouts if payout.cases}
-        # Or that another payout of the order stays in the queue behind it.
-        waiting = {name for p in claims.payments for name in (p.sharing or {}).get("held", ())}
-        behind = {
-            payout.id
-            for payout, other in permutations(claims.payouts, 2)
-            if payout.payment_id == other.payment_id
-            and other.id in held
-            and payout.ref.workflow_id in waiting
-        }
         violations += [
             Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
-            for case in claims.open_cases
-            if case.reason not in self.allowed_cases
-            and not (case.reason is Reason.PAYOUT_UNKNOWN and case.record_id in held)
-            and not (case.reason is Reason.FROZEN_TOO_LONG and case.record_id in kept_frozen)
-            and not (case.reason in _WAITS and case.record_id in behind)
+            for case in needless_cases(claims, self.allowed_cases)
         ]
         violations += [
             Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)
