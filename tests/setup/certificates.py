@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 PEM = serialization.Encoding.PEM
+_SIGNS_CERTIFICATES = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
 
 
 def issue(name, issuer=None, days_ago=0):
@@ -21,6 +22,12 @@ def issue(name, issuer=None, days_ago=0):
     )
     draft = draft.add_extension(x509.BasicConstraints(not issuer, None), critical=True)
     draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+    # From 3.13 on, Python refuses a chain without these.
+    own_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+    signers_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    draft = draft.add_extension(own_id, critical=False).add_extension(signers_id, critical=False)
+    if not issuer:
+        draft = draft.add_extension(_SIGNS_CERTIFICATES, critical=True)
     return key, draft.sign(signer, hashes.SHA256())
 
 

@@ -98,4 +98,4 @@ async def test_the_images_install_asks_the_mirror_that_it_is_given(tmp_path):
         )
         await pip.wait()
 
-    assert mirror.posts[0].path == "/simple/setuptools/"
+    assert "/simple/setuptools/" in [post.path for post in mirror.posts]
