@@ -61,6 +61,7 @@ class Entry(NamedTuple):
     cancelled: bool
     imported: bool
     stated_at: float | None
+    fully_refunded: bool
 
     @property
     def ref(self) -> Ref:
@@ -105,13 +106,14 @@ _TRADE_ENTRIES = _entries(
     _TRADES,
     *(_trade.state, _trade.paid_at, sa.null(), sa.null()),
     *(_trade.cancel_at.is_not(None), _trade.origin == AttemptOrigin.IMPORT, _trade.stated_at),
+    _trade.fully_refunded,
 )
 _PAYOUT_ENTRIES = _entries(
     payout_attempts,
     payouts,
     _PAYOUTS,
     *(_payout.status, _payout.first_sent_at, _payout.in_flight_until, _trade.number),
-    *(sa.false(), sa.false(), sa.null()),
+    *(sa.false(), sa.false(), sa.null(), sa.false()),
 )
 
 

@@ -110,7 +110,9 @@ def _money_back(subject: Subject, books: Books, line: Line) -> LineVerdict:
         if any(account.may_refund_old_trades(line.at) for account in subject.sharers):
             return LineVerdict(line, Fine.OTHERS)
         return _unknown_number(subject, line)
-    our_cancel = payment.cancelled and line.number == line.payment_number
+    # A restore may have lost our cancel, but the channel has then shown what it did.
+    is_cancel = line.number == line.payment_number
+    our_cancel = is_cancel and (payment.cancelled or (payment.forced and payment.fully_refunded))
     counted_at_import = payment.imported and line.at < (payment.stated_at or 0)
     proved_back = payment.status is AttemptState.REVERSED and not payment.may_have_unlisted_refunds
     if our_cancel or counted_at_import or proved_back:

@@ -93,8 +93,8 @@ async def test_a_shop_moves_in(ledger_url, temporal_server, tmp_path, daozhang, 
             told = await daozhang("import", *files, *files, "--account", wallet, status=1)
             assert "Imported 2 orders, with 3.00 yuan already refunded" in told
             assert (
-                f"1 refused, since the channel did not say whether it is paid: {left_behind}"
-                in told
+                f"1 refused, since the channel did not say whether it is paid (HTTP_502): "
+                f"{left_behind}" in told
             )
             again = json.loads(await daozhang("import", *files, "-a", wallet, "--json", status=1))
             assert (again["imported"], again["already_here"]) == (0, 2)
