@@ -9,9 +9,10 @@ _ENDED_BY_A_SEND = (Reason.PAYOUT_UNKNOWN, Reason.BALANCE_SHORT, Reason.NOT_SETT
 _WAITS = (Reason.QUEUED_TOO_LONG, Reason.REFUND_BLOCKED)
 
 
-def needless_cases(claims, allowed):
-    """All but the `allowed`, and those that last only since people have yet to decide another."""
+def needless_cases(claims, allowed, paused_accounts):
+    """All but the `allowed`, and those that last only since people have yet to act."""
     held = {case.record_id for case in claims.open_cases if case.reason in _HOLDS}
+    held |= {payout.id for payout in claims.payouts if payout.account in paused_accounts}
     kept_frozen = {payout.payment_id for payout in claims.payouts if payout.cases}
     behind = _behind(claims, held)
     return [

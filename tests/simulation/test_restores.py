@@ -7,6 +7,7 @@ import pytest
 
 from daozhang.model.cases import Reason
 from daozhang.model.clock import DAY, HOUR
+from daozhang.model.reconciliation import day_of
 from tests.simulation import accidents, staff
 from tests.simulation import actors as act
 from tests.simulation.actors import PAYMENT, TRANSFER
@@ -18,7 +19,7 @@ from tests.simulation.telling import (
     open_cases,
     paid_order,
 )
-from tests.simulation.world import settings_for
+from tests.simulation.world import EPOCH, settings_for
 
 
 def test_closing_an_order_that_the_ledger_forgot_does_not_call_it_closed():
@@ -214,5 +215,48 @@ def test_a_number_that_was_absent_is_asked_about_again_once_its_code_has_expired
         await world.service.restore.check(PAYMENT)
 
         act.expect(world, PAYMENT, "paid")
+
+    keeps_the_promises(script)
+
+
+@pytest.mark.parametrize("outcome", ["paid", "closed"])
+def test_the_bill_agrees_with_a_cancel_that_the_ledger_forgot_and_operators_have_seen(outcome):
+    async def script(world):
+        code = world.sandbox.issue_barcode("alipay", "password")
+        world.sandbox.add_fault("alipay", "notify", "drop")
+        await act.create(world, "alipay", "barcode", auth_code=code)
+        backup = world.ledger.backup()
+        world.sandbox.add_fault("alipay", "cancel", "refuse_connection")
+        while not world.sandbox.requests("cancel"):
+            await asyncio.sleep(0.1)
+        world.sandbox.pay_order(PAYMENT.id)  # The buyer is a moment too late.
+        world.sandbox.clear_faults()
+        await asyncio.sleep(HOUR)
+        assert moved(world) == [("payment", 1000), ("reversal", 1000)]
+        await accidents.restore(world, backup)
+        await asyncio.sleep(HOUR)
+        await act.force(world, PAYMENT, outcome)
+        await asyncio.sleep(DAY)
+
+        await staff.reconcile_day(world, "alipay", day_of(EPOCH))
+
+    assert not keeps_the_promises(script).open_cases
+
+
+def test_a_failure_whose_retry_the_ledger_forgot_is_overturned_and_was_true_when_told():
+    async def script(world):
+        world.allowed_cases |= {Reason.CONTRADICTED, Reason.TRANSFERS_REFUSED}
+        world.sandbox.restrict_transfers("wechat", "ip")
+        await act.transfer(world, "wechat")
+        assert await act.reaches(world, TRANSFER, "failed")
+        backup = world.ledger.backup()
+        world.sandbox.restrict_transfers("wechat", None)
+        await act.retry(world, TRANSFER)
+        await act.payee_confirms(world)
+        await asyncio.sleep(60)
+
+        await accidents.restore(world, backup)
+
+        act.expect(world, TRANSFER, "succeeded")
 
     keeps_the_promises(script)

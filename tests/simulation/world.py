@@ -249,9 +249,10 @@ class World(httpx.AsyncBaseTransport):
         truth.paid_by_other_means = self.paid_by_other_means
         violations = check(truth, claims, answers=self.answers)
         violations += [Violation("crash", type(e).__name__, str(e)) for e in self.failures]
+        paused = self.ledger.sqlite.execute("SELECT account FROM account_switches WHERE paused")
         violations += [
             Violation("escalation", case.record_id or "", f"{case.reason} is open: {case.detail}")
-            for case in needless_cases(claims, self.allowed_cases)
+            for case in needless_cases(claims, self.allowed_cases, {name for (name,) in paused})
         ]
         violations += [
             Violation("outcome", "", wish) for wish, holds in self.expectations if not holds(claims)

@@ -30,12 +30,17 @@ class Truth:
     out_of: dict[MoneyKey, list[Movement]] = field(default_factory=lambda: defaultdict(list))
     freezes: dict[MoneyKey, Freeze] = field(default_factory=dict)  # These two by payment too.
     orders: dict[MoneyKey, OrderStatus] = field(default_factory=dict)
+    asked_at: dict[MoneyKey, list[float]] = field(default_factory=lambda: defaultdict(list))
     paid_by_other_means: set[Ref] = field(default_factory=set)  # While the channel had not paid.
 
     @classmethod
     def at(cls, sandbox: Sandbox) -> "Truth":
         freezes = {("payment", f.account, f.number): f for f in sandbox.freezes()}
-        return replace(cls.of(sandbox.books().movements, sandbox.orders()), freezes=freezes)
+        truth = replace(cls.of(sandbox.books().movements, sandbox.orders()), freezes=freezes)
+        for request in sandbox.requests():
+            key = (request.operation, request.account, request.number or "")
+            truth.asked_at[key].append(request.at)
+        return truth
 
     @classmethod
     def of(cls, movements: Iterable[Movement], orders: Iterable[OrderStatus]) -> "Truth":
@@ -162,3 +167,10 @@ class Claims:
             if not event.type.startswith("case.") and event.record_id:
                 histories[Ref(Kind(event.subject), event.record_id)].append(event)
         return histories
+
+
+def lost_retries(truth: Truth, claims: Claims, payout: rows.Record, after: float) -> list[float]:
+    """When the channel was sent a failed payout again, by a ledger that was then restored."""
+    restored_at = max(claims.restores, default=0)
+    asked = (at for attempt in payout.attempts for at in truth.asked_at[key_of(attempt)])
+    return [at for at in asked if after < at < restored_at]

@@ -10,7 +10,15 @@ from dataclasses import dataclass
 
 from daozhang.dev.checker import shared_orders, shares
 from daozhang.dev.checker.answers import Answer, answers_were_true
-from daozhang.dev.checker.evidence import CLOCK_SLACK, Claims, Findings, MoneyKey, Truth, key_of
+from daozhang.dev.checker.evidence import (
+    CLOCK_SLACK,
+    Claims,
+    Findings,
+    MoneyKey,
+    Truth,
+    key_of,
+    lost_retries,
+)
 from daozhang.dev.checker.holdings import orders_report_what_is_held
 from daozhang.dev.checker.merchants import merchants_are_apart
 from daozhang.dev.checker.people import Decisions, only_people_restart
@@ -53,7 +61,7 @@ def check(
         ("P3", only_people_restart(claims)),
         ("P3", shares.none_succeeds_without_proof(lines, decisions)),
         ("P4", checker.unknown_is_never_failed()),
-        ("P4", shares.none_that_was_paid_is_failed(lines)),
+        ("P4", shares.none_that_was_paid_is_failed(truth, claims, lines)),
         ("P5", checker.a_buyer_is_charged_once()),
         ("P5", shared_orders.stay_within_their_money(orders)),
         ("P5", shared_orders.plans_make_and_lose_no_fen(claims, orders)),
@@ -184,8 +192,10 @@ class _Checker:
                 continue
             for index, event in enumerate(events):
                 if event.data["state"] in _UNPAID and not event.data["forced"]:
-                    retries = (e.at for e in events[index:] if e.data["state"] == "created")
-                    if self._was_paid(self._keys(ref, event), before=next(retries, None)):
+                    retries = [e.at for e in events[index:] if e.data["state"] == "created"]
+                    if payout := self.claims.records.get(ref):
+                        retries += lost_retries(self.truth, self.claims, payout, event.at)
+                    if self._was_paid(self._keys(ref, event), before=min(retries, default=None)):
                         yield ref.workflow_id, f"was called {event.data['state']}, and was paid"
         for payout in self.claims.refunds_and_transfers:
             if payout.state in _UNPAID and self._times_paid(payout) and not payout.cases:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from daozhang.dev.checker.evidence import CLOCK_SLACK, Claims, Findings, Truth, key_of
+from daozhang.dev.checker.evidence import CLOCK_SLACK, Claims, Findings, Truth, key_of, lost_retries
 from daozhang.dev.checker.people import Decisions
 from daozhang.ledger import history, rows
 from daozhang.model.cases import Reason
@@ -103,11 +103,14 @@ def none_succeeds_without_proof(lines: list[Line], decisions: Decisions) -> Find
             yield line.name, "is succeeded for good, unpaid and unapproved"
 
 
-def none_that_was_paid_is_failed(lines: list[Line]) -> Findings:
+def none_that_was_paid_is_failed(truth: Truth, claims: Claims, lines: list[Line]) -> Findings:
     for line in (line for line in lines if line.moved and not line.is_automatic):
         paid_at = min(movement.at for movement in line.moved)
         for event, state in line.history:
             retried = any(s == "created" and event.at <= e.at < paid_at for e, s in line.history)
+            retried |= any(
+                at <= paid_at for at in lost_retries(truth, claims, line.payout, event.at)
+            )
             if state in UNPAID and not (event.data["forced"] or retried):
                 yield line.name, f"was called {state}, and was paid"
         if line.state in UNPAID and not line.payout.cases:
