@@ -227,8 +227,11 @@ def test_the_bill_agrees_with_a_cancel_that_the_ledger_forgot_and_operators_have
         await act.create(world, "alipay", "barcode", auth_code=code)
         backup = world.ledger.backup()
         world.sandbox.add_fault("alipay", "cancel", "refuse_connection")
-        while not world.sandbox.requests("cancel"):
-            await asyncio.sleep(0.1)
+        cancelling = asyncio.Event()
+        world.sandbox.set_fault_hook(
+            lambda r: cancelling.set() if r.operation == "cancel" else None
+        )
+        await cancelling.wait()
         world.sandbox.pay_order(PAYMENT.id)  # The buyer is a moment too late.
         world.sandbox.clear_faults()
         await asyncio.sleep(HOUR)
