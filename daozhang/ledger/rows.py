@@ -395,7 +395,7 @@ class Payout(RecordBase):
 
     @property
     def is_reserved(self) -> bool:
-        """Whether it counts against its order's money: it succeeded or may yet, as no other has."""
+        """Whether it succeeded or may yet, and no refund in the portal counts in its place."""
         return self.state not in UNPAID_PAYOUT_STATES and not self.repaid_by
 
     @property

@@ -172,5 +172,7 @@ class Claims:
 def lost_retries(truth: Truth, claims: Claims, payout: rows.Record, after: float) -> list[float]:
     """When the channel was sent a failed payout again, by a ledger that was then restored."""
     restored_at = max(claims.restores, default=0)
+    if any(after < send.sent_at < restored_at for send in claims.sends[payout.ref]):
+        return []  # The ledger has that send, so it must have the retry too.
     asked = (at for attempt in payout.attempts for at in truth.asked_at[key_of(attempt)])
     return [at for at in asked if after < at < restored_at]

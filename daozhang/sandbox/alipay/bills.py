@@ -116,14 +116,12 @@ class _Download(Call):
         return Response(429 if fault.name == "rate_limit" else 503)
 
 
-_NAME_IS_UTF8 = 0x800  # Newer Pythons set it on every member.
-
-
 class _GbkMember(zipfile.ZipInfo):
     """zipfile has no public way to write a name that is neither ASCII nor UTF-8."""
 
     def _encodeFilenameFlags(self) -> tuple[bytes, int]:
-        return self.filename.encode("gbk"), self.flag_bits & ~_NAME_IS_UTF8
+        is_utf8 = 0x800  # Newer Pythons set this flag on every member.
+        return self.filename.encode("gbk"), self.flag_bits & ~is_utf8
 
 
 def _render(sheet: _Sheet, title: str, holder: str, day: date) -> str:
