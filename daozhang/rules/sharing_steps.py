@@ -208,10 +208,8 @@ class _Steps:
             detail = message("Nothing is sent, since {why}.", why=obstacle)
             tx.open_case(payment, Reason.PLAN_BLOCKED, detail)
             since = next(c.opened_at for c in payment.cases if c.reason is Reason.PLAN_BLOCKED)
-            due_at = trade.terms.get("due_at") or 0
-            self.times.append(
-                due_at if due_at > tx.now else tx.now + tx.timing.slow(tx.now - since)
-            )
+            self.times.append(tx.now + tx.timing.slow(tx.now - since))
+            self.times.append(trade.terms.get("due_at") or 0)  # No commit puts that try off.
         else:
             tx.close_cases(payment, Reason.PLAN_BLOCKED)
         if trade.state is SharingState.FINISHED:

@@ -265,3 +265,22 @@ def test_a_second_payment_of_a_frozen_order_is_unfrozen_and_refunded():
         assert await totals(world) == ("finished", 1000, 0, 0)
 
     keeps_the_promises(script, switches=REFUNDS_NEED_UNFREEZING)
+
+
+def test_a_plan_that_is_blocked_as_its_refund_ends_goes_soon_after_its_receiver_is_back():
+    async def script(world):
+        await frozen_order(world, lines=TENTH, after=60)
+        world.sandbox.add_fault("wechat", "refund", "busy")
+        await refund(world, 3000)
+        await world.service.receivers.remove("wechat", "shop", "an")
+        await later(300)
+        world.sandbox.clear_faults()
+        await later(900)
+        assert await open_cases(world) == [Reason.PLAN_BLOCKED]
+
+        await bind(world.service, "wechat", "shop")
+        await later()
+
+        assert (await totals(world))[:2] == ("finished", 700)
+
+    keeps_the_promises(script)
