@@ -22,7 +22,9 @@ def request_cancel(tx: LedgerTransaction, transfer_id: str) -> Payout:
 
 def not_cancellable(transfer: Payout) -> Problem:
     id = transfer.callers_id
-    detail = message("transfer {id!r} was sent, and this channel cannot cancel one", id=id)
+    detail = message(
+        "transfer {id!r} may have been sent, and this channel cannot cancel one", id=id
+    )
     if transfer.is_final:
         detail = message("transfer {id!r} has {state}", id=id, state=transfer.state)
     return Problem("not_cancellable", detail)

@@ -387,16 +387,20 @@ def test_a_mini_programs_share_comes_back_once_whoever_takes_it(by_itself):
     keeps_the_promises(script, switches=Switches(alipay_mini_program_takes_shares_back=by_itself))
 
 
+async def vouched_for(world, fault, state):
+    await frozen_order(world)
+    await later(300)
+    world.sandbox.add_fault("wechat", "share", fault, times=1)
+    world.sandbox.add_fault("wechat", "share_query", "server_error")
+    await share(world, shop=1000)
+    await act.reaches(world, SHARE, state)
+    await agree(world, SHARE, "succeeded")
+
+
 def test_an_event_shows_nothing_of_the_result_that_follows_it_in_one_commit():
     async def script(world):
         world.allowed_cases |= {Reason.CONTRADICTED, Reason.PAYOUT_STOPPED}
-        await frozen_order(world)
-        await later(300)
-        world.sandbox.add_fault("wechat", "share", "hang", times=1)
-        world.sandbox.add_fault("wechat", "share_query", "server_error")
-        await share(world, shop=1000)
-        await act.reaches(world, SHARE, "submitting")
-        await agree(world, SHARE, "succeeded")
+        await vouched_for(world, "hang", "submitting")
 
         unknown, forced = (await world.claims()).history[SHARE][-2:]
         assert (unknown.type, forced.type) == ("share.unknown", "share.succeeded")
@@ -409,13 +413,7 @@ def test_an_event_shows_nothing_of_the_result_that_follows_it_in_one_commit():
 
 def test_finishing_waits_until_the_channel_has_borne_out_a_share_that_operators_vouched_for():
     async def script(world):
-        await frozen_order(world)
-        await later(300)
-        world.sandbox.add_fault("wechat", "share", "drop_before_commit", times=1)
-        world.sandbox.add_fault("wechat", "share_query", "server_error")
-        await share(world, shop=1000)
-        await act.reaches(world, SHARE, "unknown")
-        await agree(world, SHARE, "succeeded")
+        await vouched_for(world, "drop_before_commit", "unknown")
         world.sandbox.clear_faults()
         await world.service.shares.finish(PAYMENT.id)
         await later()

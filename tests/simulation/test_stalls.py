@@ -1,4 +1,4 @@
-"""A checkout's first try when its process, or its way to the ledger, stalls."""
+"""A checkout's first try, or a send, when its process or its way to the ledger stalls."""
 
 import asyncio
 
@@ -8,11 +8,14 @@ from prometheus_client import REGISTRY
 from daozhang.ledger.database import LedgerUnavailable
 from daozhang.ledger.urgency import PURPOSE, Purpose, for_a_caller
 from daozhang.model.clock import MINUTE
+from daozhang.model.errors import Problem
 from daozhang.model.requests import PaymentRequest
-from tests.simulation.actors import PAYMENT
+from tests.simulation import actors as act
+from tests.simulation.actors import PAYMENT, TRANSFER
 from tests.simulation.telling import keeps_the_promises
 
 ORDER = PaymentRequest(id=PAYMENT.id, account="wechat", scene="qr", amount_fen=100, subject="绿茶")
+SEND_INTENT = ("send_transfer", 0)
 
 
 def stall_the_buyers(monkeypatch, owner, name, purpose):
@@ -68,5 +71,25 @@ def test_the_lease_of_a_rate_limit_is_no_write_of_the_caller_who_began_it():
             await world.service.runtime.limits.pace("alipay", "send_transfer")
             raise LedgerUnavailable
         assert not refusal.value.may_be_stored
+
+    keeps_the_promises(script)
+
+
+def test_a_transfer_that_a_frozen_worker_holds_cannot_be_cancelled_though_it_never_leaves():
+    async def script(world):
+        world.stall = lambda: 90
+        transfers, stalls = world.service.transfers, iter(["stall_after_commit"])
+        world.faults.choose = lambda _, at, __: next(stalls, None) if at == SEND_INTENT else None
+        world.sandbox.add_fault("alipay", "transfer_query", "busy")
+        await act.transfer(world, "alipay")
+        await act.reaches(world, TRANSFER, "unknown")
+
+        assert not await act.cancel(world)
+        with pytest.raises(Problem, match="may have been sent"):
+            await transfers.cancel(TRANSFER.id)
+
+        await asyncio.sleep(2 * MINUTE)
+        assert not world.sandbox.requests("transfer")
+        world.sandbox.clear_faults()
 
     keeps_the_promises(script)

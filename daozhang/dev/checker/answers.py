@@ -48,12 +48,12 @@ def answers_were_true(truth: Truth, claims: Claims, answers: list[Answer]) -> Fi
 def _could_be_cancelled(
     claims: Claims, history: dict[Ref, list[history.Event]], answer: Answer
 ) -> bool:
-    ended = any(
-        event.at <= answer.at and event.data["state"] in ("failed", "succeeded")
-        for event in history[answer.ref]
-    )
+    states = {event.data["state"] for event in history[answer.ref] if event.at <= answer.at}
     sends = [send for send in claims.sends[answer.ref] if send.sent_at <= answer.at]
-    return not ended and all(send.outcome == "not_sent" for send in sends)
+    # A worker that froze with a send in hand says only afterwards that it never left.
+    was_lost = "unknown" in states and any(send.in_flight_until > answer.at for send in sends)
+    never_left = all(send.outcome == "not_sent" for send in sends)
+    return never_left and not (was_lost or states & {"failed", "succeeded"})
 
 
 def _faults_of_payment(truth: Truth, payment: rows.Payment, told: views.Payment) -> list[str]:
