@@ -178,7 +178,7 @@ ADVICE: dict[Reason, str] = _CONDITIONS | {
     Reason.AUTO_REFUND_FAILED: (
         "A second or late payment could not be returned, so the buyer is still owed. `retry` "
         "sends it again. If the buyer was repaid another way, resolve it as `settled_elsewhere`. "
-        "If it was made in the portal, only resolve its order as `closed`, with the portal's total."
+        "If it was made in the portal, only resolve its order again, with the portal's new total."
     ),
     Reason.PLAN_LAPSED: (
         "The channel's 30 days ran out on these receivers, and the money stays with the merchant. "

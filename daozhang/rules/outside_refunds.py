@@ -64,7 +64,7 @@ def _restate(payment: Payment, paid: PaymentAttempt, stated_fen: int) -> None:
 
 def objection(tx: LedgerTransaction, payment: Payment, proposal: Proposal) -> Reply | None:
     """Whether a result lacks the figure that it needs, or has one that cannot be."""
-    paid = _subject_of_figure(payment)
+    paid = _subject_of_figure(tx, payment)
     if proposal.refunded_fen is None:
         lacking = paid is not None and paid.refund_unknown
         return reply("needs_refunded_fen", number=paid.number) if paid and lacking else None
@@ -84,19 +84,26 @@ def changes_figure(tx: LedgerTransaction, payment: Payment, proposal: Proposal) 
     """False for no figure, and for the repeat of one that has been accepted."""
     if proposal.refunded_fen is None:
         return False
-    paid = _subject_of_figure(payment)
+    paid = _subject_of_figure(tx, payment)
     if paid is None or paid.stated_at is None:
         return True
-    if any(one.origin is RefundOrigin.PORTAL and is_owed(tx, one) for one in tx.refunds_of(paid)):
+    if _has_failed_elsewhere(tx, paid):
         return True  # Even the same figure now leaves a rest to refund.
     return proposal.refunded_fen != paid.stated_refund_fen + _left_fen(tx, paid)
 
 
-def _subject_of_figure(payment: Payment) -> PaymentAttempt | None:
+def _has_failed_elsewhere(tx: LedgerTransaction, paid: PaymentAttempt) -> bool:
+    """Whether a refund that people's figure may have counted on has left the buyer owed."""
+    listed = tx.refunds_of(paid) if paid.stated_at else ()
+    return any(one.origin is RefundOrigin.PORTAL and is_owed(tx, one) for one in listed)
+
+
+def _subject_of_figure(tx: LedgerTransaction, payment: Payment) -> PaymentAttempt | None:
     """An amount that is missing comes first, and one that would be corrected last."""
     candidates = (
         *(attempt for attempt in payment.attempts if attempt.refund_unknown),
         *(attempt for attempt in payment.attempts if attempt.is_partly_refunded),
+        *(attempt for attempt in payment.attempts if _has_failed_elsewhere(tx, attempt)),
         *([payment.paying_attempt] if payment.paying_attempt else ()),
         *(attempt for attempt in payment.attempts if attempt.stated_at),
     )
@@ -104,7 +111,7 @@ def _subject_of_figure(payment: Payment) -> PaymentAttempt | None:
 
 
 def accept_operators_figure(tx: LedgerTransaction, payment: Payment, proposal: Proposal) -> None:
-    paid = _subject_of_figure(payment)
+    paid = _subject_of_figure(tx, payment)
     if paid is None or proposal.refunded_fen is None:
         return
     state_total(tx, payment, paid, proposal.refunded_fen, proposal.proposed_at)
@@ -167,14 +174,21 @@ def report_if_owed(tx: LedgerTransaction, refund: Payout) -> None:
     if refund.origin is RefundOrigin.PORTAL:  # It may have been made again, on another day's bill.
         detail = message(
             "A refund that was made elsewhere has failed. Repay nothing by hand: resolve its "
-            "order as closed, with the total that the portal now shows as refunded."
+            "order again as it stands, with the total of the trade's refunds that have not failed."
         )
     tx.open_case(refund, Reason.AUTO_REFUND_FAILED, detail, failure=refund.failure)
 
 
-def close_cases_of_the_repaid(tx: LedgerTransaction, payment: Payment) -> None:
-    """The portal's refund is never sent again, so only another can make its failure good."""
+def is_superseded(tx: LedgerTransaction, refund: Payout) -> bool:
+    """Whether it failed, and a new figure or the refund made for it has left nothing to return."""
+    paid = tx.trade_of(refund)
+    pays = paid is tx.payment(paid.record_id).paying_attempt
+    failed = refund.state in UNPAID_PAYOUT_STATES
+    return failed and paid.stated_at is not None and not (pays or held_fen(tx, paid))
+
+
+def close_superseded_cases(tx: LedgerTransaction, payment: Payment) -> None:
     for paid in (attempt for attempt in payment.attempts if attempt.stated_at):
         for refund in tx.refunds_of(paid):
-            if refund.origin is RefundOrigin.PORTAL and not is_owed(tx, refund):
+            if is_superseded(tx, refund):
                 tx.close_cases(refund, Reason.AUTO_REFUND_FAILED)

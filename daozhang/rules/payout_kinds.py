@@ -73,7 +73,7 @@ class RefundRules(TradeRules):
     @staticmethod
     def advance_order(tx: LedgerTransaction, order: Payment) -> None:
         repayments.match(tx, order)
-        outside_refunds.close_cases_of_the_repaid(tx, order)
+        outside_refunds.close_superseded_cases(tx, order)
 
     @staticmethod
     def stake(payout: Payout) -> dict[str, Any]:
@@ -102,6 +102,8 @@ class RefundRules(TradeRules):
         counts = self.payout.payment_attempt == payment.paid_attempt
         if counts and self.payout.amount_fen > payment.refundable_fen:
             return reply("exceeds_refundable", refundable_fen=payment.refundable_fen)
+        if outside_refunds.is_superseded(self.tx, self.payout):
+            return reply("exceeds_refundable", refundable_fen=0)
         return None
 
     def is_repaid_at_channel(self) -> bool:
@@ -130,6 +132,8 @@ class RefundRules(TradeRules):
         refund_limits.lock(self.tx)
 
     def admit_retry(self) -> PayoutState:
+        if outside_refunds.is_superseded(self.tx, self.payout):
+            raise Problem("not_retryable", message("other refunds return all of its trade"))
         if self.payout.origin is RefundOrigin.CALLER:
             payment = self.tx.payment(str(self.payout.payment_id))
             refunds.require_refundable(payment, self.payout.amount_fen)

@@ -132,9 +132,9 @@ async def _repay_buyer(world, case, ref):
     refund = (await world.claims()).records[ref]
     if refund.origin != "portal":
         return await _end_unpaid_payout(world, case, ref)
-    order = Ref(Kind.PAYMENT, refund.payment_id)
-    paid = (await world.claims()).records[order].attempts[refund.payment_attempt - 1]
-    return await act.force(world, order, "closed", refunded_fen=_portal_total(world, paid.number))
+    order = (await world.claims()).records[Ref(Kind.PAYMENT, refund.payment_id)]
+    portal_fen = _portal_total(world, order.attempts[refund.payment_attempt - 1].number)
+    return await act.force(world, order.ref, order.state.value, refunded_fen=portal_fen)
 
 
 async def _mend_contradiction(world, case, ref):

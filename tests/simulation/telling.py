@@ -98,3 +98,8 @@ async def open_cases(world):
 
 def moved(world):
     return [(movement.kind, movement.amount_fen) for movement in world.sandbox.books().movements]
+
+
+async def totals(world):
+    payment = await world.service.payments.get(PAYMENT.id)
+    return payment.state, payment.refunded_fen, payment.refundable_fen

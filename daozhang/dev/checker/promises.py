@@ -27,6 +27,7 @@ from daozhang.ledger import history, rows
 from daozhang.model.cases import Reason
 from daozhang.model.states import SHARING_KINDS, Kind, Ref
 
+_AUTOMATIC = ("duplicate", "late")
 _UNPAID = ("failed", "cancelled", "returned")
 
 
@@ -247,11 +248,15 @@ class _Checker:
                 yield name, "was announced as paid twice"
             if any(self.truth.kept_fen(key_of(attempt)) < 0 for attempt in payment.attempts):
                 yield name, "more was refunded than was paid"
+            for attempt in payment.attempts:
+                own = (r for r in self.claims.refunds_of(attempt) if r.origin in _AUTOMATIC)
+                if sum(r.amount_fen for r in own if r.state == "succeeded") > payment.amount_fen:
+                    yield name, f"says that more of {attempt.number} was returned than was paid"
             paying = payment.paying_attempt
             refunds = self.claims.refunds_of(paying) if paying else []
             if paying and paying.cancel_at:
                 yield name, "was paid by an attempt that was being cancelled"
-            if any(refund.origin in ("duplicate", "late") for refund in refunds):
+            if any(refund.origin in _AUTOMATIC for refund in refunds):
                 yield name, "the payment that paid the order was refunded as a second one"
             succeeded = sum(
                 r.amount_fen for r in refunds if r.state == "succeeded" and not r.repaid_by
